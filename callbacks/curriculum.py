@@ -1,0 +1,44 @@
+"""A curriculum in time that expands one network's interval."""
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from pinns import limits
+from pinns.callbacks.windows import TimeContinuation
+from pinns.errors import count, require
+from pinns.ode import ODEPINN
+
+
+class Curriculum(TimeContinuation):
+    """Trains on [0, t_k], with t_k rising in equal steps to t_end.
+
+    Args:
+        intervals: The number of steps.
+        patience: Rounds without a gain after which a phase ends. None: each phase takes all its steps.
+        gain: The share by which the validation loss must fall to count as a gain.
+        retries: Divergences in a row after which the fit gives up.
+    """
+
+    def __init__(self, intervals: int = 12, patience: int | None = None, gain: float = 0.2, retries: int = 3) -> None:
+        super().__init__(patience, gain, retries)
+        self.intervals = count("intervals", intervals, limits.STAGES)
+
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        super().setup(trainer, model, stage)
+        require(not model.marches, "Curriculum needs form: classic; with windows use pinns.callbacks.Windows")
+
+    def first(self, model: ODEPINN) -> bool:
+        moving = model.open_window(model.t_end)
+        model.set_end(model.t_end / self.intervals if moving else 0)
+        return moving
+
+    def following(self, model: ODEPINN) -> bool:
+        end, event = model.first_event()
+        if event:
+            model.set_end(end)
+            return model.open_window(model.t_end, event)
+        if end >= model.t_end:
+            return False
+        model.set_end(end + model.window["span"] / self.intervals)
+        return True

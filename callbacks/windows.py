@@ -1,0 +1,97 @@
+"""A curriculum in time that expands by windows."""
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from pinns.callbacks.continuation import Continuation
+from pinns.errors import number, require
+from pinns.numerics.gauss_newton import FIRST_DAMPING
+from pinns.ode import ODEPINN
+
+SURROGATE_PATIENCE = 4  # times that of the other stages
+BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
+SHORTEST = 1e-7  # of the pace
+
+
+class TimeContinuation(Continuation):
+    """Stages in time, after a stage zero if the model has a surrogate to fit."""
+
+    def first(self, model: Any) -> bool:
+        raise NotImplementedError
+
+    def following(self, model: Any) -> bool:
+        raise NotImplementedError
+
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        require(isinstance(model, ODEPINN), f"{type(self).__name__} needs a TrackPINN or another ODEPINN")
+        super().setup(trainer, model, stage)
+
+    def begin(self, model: Any) -> bool:
+        if getattr(model, "fits_surrogate", False):
+            model.progress.stage = {"surrogate": 1}
+            return True
+        return self.first(model)
+
+    def advance(self, model: Any) -> bool:
+        model.progress.damping = FIRST_DAMPING if model.marches else model.progress.damping
+        if not model.progress.windows:
+            model.progress.stage, model.progress.damping = {}, FIRST_DAMPING
+            return self.first(model)
+        return "outcome" not in model.window and self.following(model)
+
+    def waits(self, model: Any) -> float:
+        return super().waits(model) * (SURROGATE_PATIENCE if "surrogate" in model.stage else 1)
+
+
+class Windows(TimeContinuation):
+    """Freezes a window once its residual on fresh points is small. A failure shortens it; ease lengthens the next.
+
+    Args:
+        residual: The root mean square that the scaled residual must reach. By default 1e-7, and 1e-4 over ranges.
+        patience: Rounds without a gain after which a phase ends.
+        gain: The share by which the validation loss must fall to count as a gain.
+        retries: Failures in a row after which the fit gives up.
+    """
+
+    def __init__(
+        self, residual: float | None = None, patience: int | None = 1, gain: float = 0.5, retries: int = 30
+    ) -> None:
+        super().__init__(patience, gain, retries)
+        self.residual = residual if residual is None else number("residual", residual, above=0)
+
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        super().setup(trainer, model, stage)
+        require(model.marches, "Windows needs form: windows and no unknowns; use pinns.callbacks.Curriculum")
+
+    def first(self, model: ODEPINN) -> bool:
+        return model.open_window(min(model.pace, model.t_end)) and self._aim(model)
+
+    def following(self, model: ODEPINN) -> bool:
+        end, event = model.first_event()
+        model.set_end(end)
+        if end >= model.t_end and not event:
+            return False
+        easy = model.progress.phase == 0 and model.progress.phase_step < model.phase.steps / 2
+        span = model.window["span"] * (1.4 if easy else 1.05)
+        span = max(span, model.pace / 2) if event else span
+        return model.open_window(min(span, max(model.t_end - end, SHORTEST * model.pace)), event) and self._aim(model)
+
+    def accepts(self, model: ODEPINN, loss: float) -> bool:
+        return "surrogate" in model.stage or loss <= model.progress.target
+
+    def soften(self, model: ODEPINN) -> bool:
+        if "surrogate" in model.stage or model.window["span"] < SHORTEST * model.pace:
+            return False
+        model.resize(model.window["span"] * 0.6)
+        model.progress.damping = FIRST_DAMPING
+        return self._aim(model)
+
+    def retreat(self, model: ODEPINN) -> None:
+        if model.progress.windows:
+            model.set_end(model.window["start"])
+
+    def _aim(self, model: ODEPINN) -> bool:
+        residual = self.residual or (1e-4 if model.constants.ranges else 1e-7)
+        model.progress.target = (residual * max(1, BRIEF * model.pace / model.window["span"])) ** 2
+        return True

@@ -1,0 +1,131 @@
+"""What all our DataModules share.
+
+A loader is one round of batches. It holds no state: each batch follows from the seed, the step and the
+model's weights, so a resumed run draws what the unbroken one would have. Every rank throws the same dice
+and keeps its own share.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from torch import Tensor
+
+from pinns import limits
+from pinns.configured import Configured
+from pinns.engine import PINN
+from pinns.errors import count
+from pinns.grid_check import grid
+from pinns.numerics.objective import Batch, Points
+
+
+class Dice:
+    """Random numbers that are the same on every rank and device."""
+
+    def __init__(self, key: tuple[int, ...], device: torch.device, rank: int = 0, ranks: int = 1) -> None:
+        self.generator, self.device, self.rank, self.ranks = np.random.default_rng(key), device, rank, ranks
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.from_numpy(self.generator.random(shape)).to(self.device)
+
+    def strata(self, *shape: int) -> Tensor:
+        """Uniform numbers that rise along the last axis, one in each equal part of [0, 1]."""
+        return (self.uniform(*shape) + torch.arange(shape[-1], device=self.device)) / shape[-1]
+
+    def latin(self, rows: int, size: int) -> Tensor:
+        """Uniform numbers [rows, size], each row of them stratified."""
+        return self.strata(rows, size).gather(1, self.uniform(rows, size).argsort(1))
+
+    def share(self, tensor: Tensor) -> Tensor:
+        """This rank's part of the last axis."""
+        return tensor[..., self.rank :: self.ranks]
+
+    def equal(self, at: Tensor) -> Points:
+        """This rank's part of points that weigh the same and sum to one."""
+        own = self.share(at)
+        return Points(own, own.new_full(own.shape[1:], 1 / at.shape[1]))
+
+
+@dataclass
+class Round:
+    size: int
+    batch: Callable[[], Any]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.batch() for _ in range(self.size))
+
+    # With these two Lightning knows that the loader resumes rightly.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+class Collocation(Configured, LightningDataModule):
+    """Subclass this with `draw`."""
+
+    def __init__(self, points: int | None = None, validation_points: int | None = None) -> None:
+        super().__init__()
+        for name, value in {"points": points, "validation_points": validation_points}.items():
+            if value is not None:
+                count(name, value, limits.POINTS)
+        self.points, self.validation_points = points, validation_points
+        self._fixed: tuple[Any, Batch] = (None, {})
+
+    def draw(self, model: Any, dice: Dice, points: int | None, validating: bool) -> Batch:
+        """This rank's points for each condition. `points` is None if the user left the number open."""
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        assert self.trainer is not None
+        self.trainer.reload_dataloaders_every_n_epochs = 1  # a round's length depends on the phase
+
+    @property
+    def model(self) -> PINN:
+        assert self.trainer is not None
+        model = self.trainer.lightning_module
+        assert isinstance(model, PINN)
+        return model
+
+    def train_dataloader(self) -> Round:
+        phase = self.model.phase
+        steps = min(phase.round, max(phase.steps - self.model.progress.phase_step, 1))
+        return Round(math.ceil(steps / phase.steps_per_batch), self._training_batch)
+
+    def val_dataloader(self) -> Round:
+        return Round(1, lambda: self._batch((1, len(self.model.progress.history)), validating=True))
+
+    def test_dataloader(self) -> Round:
+        return Round(1, dict)
+
+    def predict_dataloader(self) -> Round:
+        return Round(1, lambda: torch.from_numpy(grid(self.model, self.model.constants.values())))
+
+    def _training_batch(self) -> Batch:
+        model, progress = self.model, self.model.progress
+        if model.phase.redraw:
+            return self._batch((0, progress.step))
+        key = (0, progress.step - progress.phase_step)
+        if self._fixed[0] != key:  # gathered by the weights with which the phase began, also after a resume
+            with model.borrowing(progress.anchor):
+                self._fixed = key, self._batch(key)
+        return self._fixed[1]
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _batch(self, key: tuple[int, int], validating: bool = False) -> Batch:
+        model = self.model
+        dice = Dice((model.progress.seed, *key), model.device, model.global_rank, model.trainer.world_size)
+        batch = self.draw(model, dice, (validating and self.validation_points) or self.points, validating)
+        if model.measurements is not None and not validating and (weight := model.stage.get("data_weight", 1)):
+            at, weights = model.measurements.points(weight, model.stage.get("end", math.inf))
+            batch["measurements"] = Points(dice.share(at).to(model.device), dice.share(weights).to(model.device))
+        return batch

@@ -1,0 +1,41 @@
+"""Points for each time interval."""
+
+import torch
+
+from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.surrogate import track_samples
+from pinns.errors import one_of
+from pinns.numerics.objective import Batch
+from pinns.ode import ODEPINN
+
+
+class IntervalDataModule(Collocation):
+    """Times in the current window or interval.
+
+    Args:
+        points: Their number. By default it follows from the problem.
+        sampling: ends puts more of them at both ends; rising gives a density that rises linearly; or uniform.
+        validation_points: Points for the validation loss; as many as for training by default.
+    """
+
+    def __init__(self, points: int | None = None, sampling: str = "ends", validation_points: int | None = None) -> None:
+        super().__init__(points, validation_points)
+        one_of("sampling", sampling, ["ends", "rising", "uniform"])
+        self.sampling = sampling
+
+    def draw(self, model: ODEPINN, dice: Dice, points: int | None, validating: bool) -> Batch:
+        if "surrogate" in model.stage:
+            return track_samples(dice, None)
+        ranges = len(model.constants.ranges)
+        points = points or (600 * ranges if ranges else 96 if model.marches else 256)
+        share = dice.strata(points)
+        if self.sampling == "rising":
+            share = share.sqrt()
+        elif self.sampling == "ends":
+            share = (share + 3 * (1 - torch.cos(torch.pi * share)) / 2) / 4
+        t = model.stage["start"] + (model.stage["end"] - model.stage["start"]) * share
+        at = torch.cat([t[None], model.constants.spread(dice.latin(ranges, points))])
+        batch = {"interior": dice.equal(at)}
+        if model.soft:
+            batch["start"] = dice.equal(torch.cat([0 * at[:1], at[1:]])[:, : 64 * ranges or 1])
+        return {name: own._replace(at=model.with_origin(own.at)) for name, own in batch.items()}

@@ -1,0 +1,139 @@
+"""Puts a model together with its DataModule, schedule and run folder, for the CLI and for Python alike."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningDataModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from pinns import callbacks, checkpoint, datamodules, folders
+from pinns.callbacks.saving import AtomicIO
+from pinns.engine import PINN
+from pinns.errors import require
+from pinns.ode import ODEPINN
+from pinns.shock import ShockPINN
+from pinns.solution import Solution
+from pinns.surrogate import TrackSurrogate
+
+TRAINER_DEFAULTS: dict[str, Any] = {
+    "accelerator": "auto",
+    "devices": 1,
+    "precision": "64-true",
+    "max_epochs": -1,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 1,
+    "enable_model_summary": False,
+    "inference_mode": False,
+}
+
+
+def default_data(model: PINN) -> LightningDataModule:
+    if isinstance(model, ShockPINN):
+        return datamodules.ShockDataModule()
+    if isinstance(model, ODEPINN):
+        return datamodules.IntervalDataModule(sampling="rising" if model.classic else "ends")
+    return datamodules.SurrogateDataModule() if isinstance(model, TrackSurrogate) else datamodules.BoxDataModule()
+
+
+def default_schedule(model: PINN) -> list[callbacks.Decision]:
+    if isinstance(model, ShockPINN):
+        return [
+            callbacks.EpsilonMarching() if model.can_march else callbacks.EpsilonReduction(),
+            callbacks.RefreezeSpeed(),
+        ]
+    if isinstance(model, ODEPINN):
+        return [callbacks.Windows() if model.marches else callbacks.Curriculum(patience=2)]
+    return [callbacks.Plateau()]
+
+
+@dataclass
+class Assembly:
+    """Use it as `Trainer(**assembly.trainer_args).fit(model, assembly.data)`."""
+
+    data: LightningDataModule
+    trainer_args: dict[str, Any]
+    folder: Path
+
+
+def assemble(
+    model: PINN,
+    out: str | os.PathLike[str] | None = None,
+    data: LightningDataModule | None = None,
+    schedule: Sequence[Callback] | None = None,
+    ckpt_path: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    **trainer_args: Any,
+) -> Assembly:
+    """Everything that a Trainer needs to fit `model`.
+
+    Args:
+        model: The problem.
+        out: The run folder. By default a new one under `runs`, or that of `ckpt_path`.
+        data: In place of the default DataModule.
+        schedule: In place of the default decisions. If none of them sets the stages, the default that does is added.
+        ckpt_path: The checkpoint from which the fit will resume.
+        name: What a new folder is named after; by default the model's class.
+        trainer_args: Arguments of the Trainer. Callbacks and plugins are added to ours.
+    """
+    arguments = trainer_arguments(trainer_args)
+    own = _listed(arguments.get("callbacks"))
+    chosen = list(default_schedule(model) if schedule is None else schedule)
+    leaders = sum(isinstance(callback, callbacks.Continuation) for callback in chosen)
+    require(leaders < 2, "schedule has two callbacks that set the stages; keep one")
+    require(not any(isinstance(c, callbacks.Decision) for c in own), "put decisions in `schedule`, not in `callbacks`")
+    chosen = chosen if leaders else [default_schedule(model)[0], *chosen]
+    folder = folders.choose(out, ckpt_path, name or type(model).__name__)
+    watchers = [callbacks.Tracking(), callbacks.Interrupts()]
+    if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in own):
+        watchers.append(callbacks.StageBar())
+    watchers += [callbacks.Report(folder), callbacks.SaveRun(folder)]
+    if arguments.get("logger") in (None, True):
+        arguments["logger"] = TensorBoardLogger(folder, name="", version="", default_hp_metric=False)
+    require(arguments.get("enable_checkpointing") is not False, "a run always keeps its checkpoint")
+    arguments |= {"callbacks": [*chosen, *watchers, *own], "default_root_dir": folder, "enable_autolog_hparams": False}
+    return Assembly(data or default_data(model), arguments, folder)
+
+
+def trainer_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """The user's arguments over our defaults, less what cannot work here."""
+    arguments = TRAINER_DEFAULTS | given
+    if arguments["accelerator"] == "auto":  # never Apple's MPS, which has no float64
+        arguments["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    require(arguments["accelerator"] != "mps", "MPS has no float64; use accelerator: cpu")
+    require(str(arguments["precision"]) in ("64", "64-true"), "trainer.precision must be 64-true: the method needs it")
+    require(not arguments.get("gradient_clip_val"), "set `clip` in an adam phase instead of trainer.gradient_clip_val")
+    return arguments | {"plugins": [AtomicIO(), *_listed(arguments.get("plugins"))]}
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items] if items else []
+
+
+def fit(model: PINN, out: str | os.PathLike[str] | None = None, ckpt_path: Any = None, **settings: Any) -> Solution:
+    """Fit and check `model`, with the `settings` of `assemble`. Raises a FitError unless the fit ends `ok`."""
+    ckpt_path = ckpt_path and checkpoint.locate(ckpt_path)
+    assembly = assemble(model, out, ckpt_path=ckpt_path, **settings)
+    with quiet():
+        Trainer(**assembly.trainer_args).fit(model, assembly.data, ckpt_path=ckpt_path)
+    return Solution(model)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without Lightning's banners and tips."""
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

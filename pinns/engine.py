@@ -1,0 +1,246 @@
+"""The LightningModule under every problem.
+
+A problem is its residuals. A fit is a sequence of stages, and a stage a sequence of optimiser phases.
+This class only takes steps and measures the loss. Callbacks decide when a phase or a stage ends, and
+write that into `progress`, which is plain data and goes into the checkpoint. An epoch is one short round.
+"""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from pinns import checkpoint
+from pinns.configured import Configured, recall
+from pinns.errors import number, require
+from pinns.measurements import Measurements, read_measurements
+from pinns.numerics.constants import Bounds, Constants
+from pinns.numerics.gauss_newton import FIRST_DAMPING
+from pinns.numerics.jacobian import Layered
+from pinns.numerics.objective import Batch, Objective
+from pinns.outcome import Outcome
+from pinns.phases import Phase, PhaseSettings
+
+
+@dataclass
+class Progress:
+    seed: int
+    status: str = "new"  # then running, and at last done or diverged
+    stage: dict[str, float] = field(default_factory=dict)  # what the current stage is: its epsilon, its interval
+    history: list[dict[str, float]] = field(default_factory=list)  # the finished stages
+    phase: int = 0
+    phase_step: int = 0
+    step: int = 0
+    evaluations: int = 0  # of the gradient or the Jacobian
+    retries: int = 0
+    divergences: int = 0
+    caution: float = 1.0
+    damping: float = FIRST_DAMPING
+    target: float = 0.0  # a loss at which the stage is good enough
+    anchor: list[Tensor] = field(default_factory=list)  # the weights at the start of the phase
+    windows: list[dict[str, Any]] = field(default_factory=list)  # for problems that march in time
+    verdict: str = "interrupted"  # the status in metrics.json
+    note: str = ""  # why the schedule ended early
+
+
+class PINN(Configured, LightningModule):
+    """Subclass this: create networks in `__init__`, and write `forward` and `residuals`.
+
+    Args:
+        domain: The coordinates, each with its [low, high].
+        variables: The names of the rows that `forward` returns.
+        constants: Named numbers that the residuals use.
+        unknown: Constants to fit to the measurements, each with its [low, high].
+        measurements: A table of the coordinates and some of the variables.
+        ranges: Constants to solve for all at once, each with its [low, high].
+        phases: The optimisers of each stage, in order.
+        tolerance: The largest error against the reference with which a fit ends `ok`.
+    """
+
+    marquardt = 0.0  # see GaussNewton
+    default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
+    extendable: ClassVar[dict[str, int]] = {"tolerance": 0}  # may change on resume: up (1), down (-1) or freely
+
+    def __init__(
+        self,
+        domain: Bounds,
+        variables: Sequence[str],
+        constants: Mapping[str, float] | None = None,
+        unknown: Bounds | None = None,
+        measurements: str | None = None,
+        ranges: Bounds | None = None,
+        phases: PhaseSettings | None = None,
+        tolerance: float = 1e-3,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.domain, self.variables = {name: (low, high) for name, (low, high) in domain.items()}, list(variables)
+        self.constants = Constants(constants or {}, unknown, ranges)
+        require(phases != [], "phases is empty; give at least one optimizer")
+        self.phases = [Phase.of(settings) for settings in phases or self.default_phases]
+        self.tolerance = number("tolerance", tolerance, above=0)
+        self.progress = Progress(seed=torch.initial_seed() % 2**32)
+        self.files: dict[str, Any] = {}
+        self.training_loss, self.validation_terms = math.nan, dict[str, float]()
+        require(bool(unknown) == bool(measurements), "`unknown` and `measurements` go together; give both or neither")
+        self.measurements = None
+        if measurements:
+            table = self.keep("measurements", lambda: read_measurements(measurements, self.domain, self.observable()))
+            self.measurements = Measurements(table, len(self.constants.unknown))
+        self.save_hyperparameters(self.init_args, logger=False)
+
+    # What a problem defines.
+
+    def forward(self, points: Tensor) -> Tensor:
+        """The solution [variables, n] at points [coordinates, then ranging constants; n]."""
+        raise NotImplementedError
+
+    def residuals(self, condition: str, points: Tensor) -> Mapping[str, Tensor]:
+        """The named terms, each [n] or [k, n], that should vanish at the points of a condition."""
+        raise NotImplementedError
+
+    def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
+        """An independent solution [variables, n] for the final check, if there is one."""
+        return None
+
+    def check(self) -> Outcome:
+        """Judge the finished fit. Nothing of this flows back into training."""
+        from pinns.grid_check import check_on_grid
+
+        return check_on_grid(self)
+
+    def check_stage(self) -> Outcome | None:
+        """The errors and a small figure after a stage, for TensorBoard."""
+        return None
+
+    def observable(self) -> list[str]:
+        """The names of the rows of `observe`."""
+        return self.variables
+
+    def observe(self, points: Tensor) -> Tensor:
+        """What can be measured, as a differentiable function of the weights in training."""
+        return self(points)
+
+    def solved(self) -> dict[str, tuple[float, float]]:
+        """The part of the domain on which the solution may be asked for."""
+        return self.domain
+
+    def is_complete(self) -> bool:
+        """Whether the solution reaches as far as it should."""
+        return self.solved() == self.domain
+
+    def trainable(self) -> list[Tensor]:
+        return [p for p in self.parameters() if p.requires_grad]
+
+    def plan(self) -> list[Phase]:
+        """The phases of the current stage."""
+        return self.phases
+
+    def keep(self, key: str, read: Any) -> Any:
+        """Read a file once. The plain data goes into the checkpoint, which then needs the file no more."""
+        self.files[key] = recall(key, read)
+        return self.files[key]
+
+    # What callbacks and datamodules use.
+
+    @property
+    def stage(self) -> dict[str, float]:
+        return self.progress.stage
+
+    @property
+    def phase(self) -> Phase:
+        return self.plan()[min(self.progress.phase, len(self.plan()) - 1)]
+
+    def snapshot(self) -> list[Tensor]:
+        return [p.detach().clone() for p in self.trainable()]
+
+    @torch.no_grad()
+    def restore(self, weights: Sequence[Tensor]) -> None:
+        for parameter, values in zip(self.trainable(), weights, strict=True):
+            parameter.copy_(values)
+
+    @contextmanager
+    def borrowing(self, weights: Sequence[Tensor]) -> Iterator[None]:
+        own = self.snapshot()
+        self.restore(weights)
+        try:
+            yield
+        finally:
+            self.restore(own)
+
+    def begin_phase(self, index: int) -> None:
+        self.progress.phase, self.progress.phase_step, self.progress.anchor = index, 0, self.snapshot()
+        self.trainer.strategy.setup_optimizers(self.trainer)
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """The sum over all ranks."""
+        if self._trainer is not None and self.trainer.world_size > 1:
+            torch.distributed.all_reduce(tensor)
+        return tensor
+
+    def objective(self, batch: Batch) -> Objective:
+        def residuals(condition: str, points: Tensor) -> Mapping[str, Tensor]:
+            if condition == "measurements" and self.measurements is not None:
+                return {condition: self.measurements.misfit(self.observe, points)}
+            return self.residuals(condition, points)
+
+        parameters = self.trainable()
+        layered = {id(module.weights) for module in self.modules() if isinstance(module, Layered)}
+        return Objective(residuals, batch, parameters, self.total, all(id(p) in layered for p in parameters))
+
+    # Lightning's hooks.
+
+    def setup(self, stage: str) -> None:
+        self.double()
+        self.progress.seed = self.trainer.strategy.broadcast(self.progress.seed)
+
+    def configure_optimizers(self) -> Any:
+        return self.phase.build(self.trainable(), self.progress.damping, self.marquardt, self.progress.caution)
+
+    def training_step(self, batch: Batch) -> None:
+        progress, phase = self.progress, self.phase
+        optimizer: Any = self.optimizers()
+        steps = min(phase.steps_per_batch, phase.steps - progress.phase_step)
+        self.training_loss, steps, evaluations = phase.run(optimizer, self.objective(batch), steps, progress.target / 4)
+        progress.step += steps
+        progress.phase_step += steps
+        progress.evaluations += evaluations
+        progress.damping = optimizer.optimizer.param_groups[0].get("damping", progress.damping)
+
+    def validation_step(self, batch: Batch) -> None:
+        with torch.inference_mode(False):
+            self.validation_terms = self.objective(batch).terms()
+        self.log("val_loss", sum(self.validation_terms.values()), batch_size=1, logger=False, reduce_fx="max")
+
+    def test_step(self, batch: Batch) -> None:
+        outcome = self.check()
+        errors = outcome.errors | ({} if outcome.error is None else {"error": outcome.error})
+        self.log_dict(errors, batch_size=1, logger=False, sync_dist=True)
+
+    def predict_step(self, batch: Tensor) -> Tensor:
+        """Rows of the coordinates and the solution there."""
+        return torch.cat([batch, self(batch)]).T
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return copy.deepcopy(vars(self.progress))
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.progress = Progress(**copy.deepcopy(state))
+
+    def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
+        contents["pinns"] = {"format": checkpoint.FORMAT, "model": self.describe(), "files": self.files}
+
+    def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
+        checkpoint.refuse_other_problem(contents, self.describe(), self.extendable)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *, trust: bool = False) -> Any:  # type: ignore[override]
+        """The model of a run folder or checkpoint, on the CPU. Only with `trust` may it import other code."""
+        return checkpoint.rebuild(checkpoint.read(checkpoint_path), cls, trust)

@@ -1,0 +1,15 @@
+"""The largest inputs that are accepted. Each lies well above what real problems need."""
+
+FORMULA_LENGTH = 10_000
+FORMULA_DEPTH = 200
+FILE_BYTES = 256 * 2**20
+ROWS = 2_000_000
+CONFIG_BYTES = 2**20
+CONFIG_VALUES = 100_000
+POINTS = 10_000_000
+WEIGHTS = 10_000_000
+GAUSS_NEWTON_WEIGHTS = 10_000
+STEPS = 10**9
+STAGES = 1_000
+PIECES = 100
+RANGES = 3

@@ -1,0 +1,1 @@
+"""Plain PyTorch that knows neither Lightning nor any one problem."""

@@ -1,0 +1,69 @@
+"""Levenberg-Marquardt with geodesic acceleration (Transtrum and Sethna, 2012)."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from pinns.numerics.objective import Linearised, Objective
+
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-2, 1e-20, 1e2
+PROBE = 0.1  # share of the step at which the residuals' curvature is measured
+TRIALS = 12
+
+
+class GaussNewton(torch.optim.Optimizer):
+    """Damps by damping * (1 / (1 + weight²) + marquardt * diag JᵀJ), or by damping alone if `marquardt` is 0.
+
+    The first form lets large weights move by a share of their size, which sharp layers need.
+    """
+
+    def __init__(self, params: Iterable[Tensor], damping: float = FIRST_DAMPING, marquardt: float = 0.0) -> None:
+        super().__init__(params, {"damping": damping, "marquardt": marquardt})
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Objective]) -> Any:  # type: ignore[override]
+        """Take one step on the objective that `closure` returns. The loss, which is returned, never rises."""
+        objective, group = closure(), self.param_groups[0]
+        model, start = Linearised(objective), parameters_to_vector(group["params"])
+        if not math.isfinite(model.loss) or not model.gradient.isfinite().all():
+            return math.nan
+        metric = torch.ones_like(start)
+        if group["marquardt"]:
+            metric = 1 / (1 + start**2) + group["marquardt"] * model.gram.diagonal()
+        for _ in range(TRIALS):
+            step = self._propose(model, start, group["damping"] * metric)
+            if step is not None:
+                self._assign(start + step)
+                if (loss := sum(objective.terms().values())) < model.loss:
+                    group["damping"] = max(group["damping"] / 3, LEAST_DAMPING)
+                    return loss
+                self._assign(start)
+            group["damping"] = min(group["damping"] * 4, MOST_DAMPING)
+        return model.loss
+
+    def _propose(self, model: Linearised, start: Tensor, ridge: Tensor) -> Tensor | None:
+        damped = model.gram.clone()
+        damped.diagonal().add_(ridge)
+        factor, failed = torch.linalg.cholesky_ex(damped)
+        if failed:
+            return None
+
+        def solve(pull: Tensor) -> Tensor:  # two triangular solves: cholesky_solve is ten times slower
+            half = torch.linalg.solve_triangular(factor, -pull[:, None], upper=False)
+            return torch.linalg.solve_triangular(factor.mT, half, upper=True)[:, 0]
+
+        step = solve(model.gradient)
+        self._assign(start + PROBE * step)
+        moved = model.objective.vectors()
+        self._assign(start)
+        bend = solve(2 / PROBE**2 * model.pull_back(moved, PROBE * step))
+        return torch.where(bend.norm() < 1.5 * step.norm(), step + bend / 2, step)
+
+    def _assign(self, vector: Tensor) -> None:
+        parameters = self.param_groups[0]["params"]
+        for parameter, values in zip(parameters, vector.split([p.numel() for p in parameters]), strict=True):
+            parameter.copy_(values.view_as(parameter))

@@ -1,0 +1,59 @@
+"""The networks. All weights of one network lie in one flat float64 vector."""
+
+import torch
+from torch import Tensor, nn
+
+from pinns import limits
+from pinns.errors import count, require
+from pinns.numerics.jacobian import Layered, affine, per_point
+from pinns.numerics.jets import Jet
+
+
+class MLP(Layered):
+    """A tanh network on jets [inputs, n] -> [outputs, n].
+
+    With `corners`, half of each layer are softplus units that learn the logarithm of their sharpness, and
+    every layer feeds the output. A shock is a corner of its potential, so one such unit can hold it, and
+    halving its width is a short straight move of one weight. `gain` scales the first layer at the start.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, width: int = 16, depth: int = 3, corners: bool = False, gain: float = 1.5
+    ) -> None:
+        super().__init__()
+        self.inputs, self.outputs, self.gain = inputs, outputs, gain
+        self.width, self.depth = count("width", width, 4096, least=2), count("depth", depth, 64)
+        require(width * width * depth <= limits.WEIGHTS, f"over {limits.WEIGHTS:,} weights: lower width or depth")
+        self.corners = width // 2 if corners else 0
+        self.weights = nn.Parameter(self.draw())
+
+    def draw(self, generator: torch.Generator | None = None) -> Tensor:
+        """A new set of starting weights."""
+
+        def normal(size: int, deviation: float) -> Tensor:
+            return deviation * torch.randn(size, dtype=torch.float64, generator=generator)
+
+        parts = []
+        for layer in range(self.depth):
+            fan_in, gain, bias = (self.width, 1.0, 0.2) if layer else (self.inputs, self.gain, self.gain / 3)
+            parts += [normal(self.width * fan_in, gain / fan_in**0.5), normal(self.width, bias)]
+            parts.append(1 + normal(self.corners, 0.3))
+        fan_in = self.inputs + self.depth * self.width if self.corners else self.width
+        return torch.cat([*parts, normal(self.outputs * fan_in, 0.1 / fan_in**0.5), normal(self.outputs, 0)])
+
+    def forward(self, *inputs: Jet, weights: Tensor | None = None) -> Jet:
+        """Apply the network, with other `weights` than its own if they are given."""
+        flat = self.weights if weights is None else weights
+        layers, start = [Jet.cat(inputs) if len(inputs) > 1 else inputs[0]], 0
+        for _ in range(self.depth):
+            z = affine(flat, start, self.width, layers[-1])
+            start += self.width * (len(layers[-1].value) + 1)
+            layers.append(self._mixed(z, flat, start) if self.corners else z.tanh())
+            start += self.corners
+        return affine(flat, start, self.outputs, Jet.cat(layers) if self.corners else layers[-1])
+
+    def _mixed(self, z: Jet, flat: Tensor, start: int) -> Jet:
+        halves = [channel.split([self.corners, self.width - self.corners]) for channel in z.channels]
+        sharp, smooth = (z.like(channels) for channels in zip(*halves, strict=True))
+        exponent = per_point(flat, start, flat[start : start + self.corners, None], z.value.shape[1])
+        return Jet.cat([sharp.softplus(exponent.exp()), smooth.tanh()])

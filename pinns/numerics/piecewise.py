@@ -1,0 +1,46 @@
+"""Functions that are given piece by piece."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Polynomials(nn.Module):
+    """A SciPy `PPoly` in PyTorch, where it runs on any device and can be differentiated."""
+
+    knots: Tensor
+    coefficients: Tensor
+
+    def __init__(self, pieces: Any) -> None:
+        super().__init__()
+        self.register_buffer("knots", torch.tensor(pieces.x[:-1].copy()), persistent=False)
+        self.register_buffer("coefficients", torch.tensor(pieces.c).movedim(1, -1).contiguous(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Values [..., n] at x [n]. The outer pieces go on beyond the ends."""
+        piece = (torch.searchsorted(self.knots, x.detach().contiguous(), right=True) - 1).clamp_min(0)
+        offset = x - self.knots[piece]
+        value, *lower = self.coefficients[..., piece]
+        for coefficient in lower:
+            value = torch.addcmul(coefficient, value, offset)
+        return value
+
+
+def by_window(ends: Sequence[float], evaluate: Callable[[int, Tensor], Tensor], points: Tensor) -> Tensor:
+    """evaluate(k, points) [rows, n], where k is the first window whose end is not before the time points[0]."""
+    if len(ends) == 1:
+        return evaluate(0, points)
+    index = torch.bucketize(points[0].detach().contiguous(), points.new_tensor(ends[:-1]))
+    if torch.compiler.is_exporting() or not len(index):  # no shape may depend on the data
+        return sum((torch.where(index == k, evaluate(k, points), 0) for k in range(len(ends))), points.new_zeros(()))
+    order = index.argsort()
+    groups = points[:, order].split(torch.bincount(index).tolist(), dim=1)
+    return torch.cat([evaluate(k, group) for k, group in enumerate(groups) if group.shape[1]], 1)[:, order.argsort()]
+
+
+@torch.no_grad()
+def in_chunks(function: Callable[[Tensor], Tensor], points: Tensor, size: int = 8192) -> Tensor:
+    """function(points) [rows, n], a cache-sized piece at a time."""
+    return torch.cat([function(chunk) for chunk in points.split(size, dim=1)], 1)

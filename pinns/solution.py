@@ -1,0 +1,70 @@
+"""A fitted solution as a function."""
+
+import copy
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pinns import checkpoint
+from pinns.engine import PINN
+from pinns.errors import InputError, one_of, require
+from pinns.numerics.piecewise import in_chunks
+
+
+class Solution:
+    """Call it with the coordinates, such as (t, x) or (t), and by name with any constants that range."""
+
+    def __init__(self, model: PINN) -> None:
+        self.model, self.variables = model, model.variables
+        self.bounds = {**model.solved(), **model.constants.ranges}
+
+    def __call__(self, *coordinates: Any, **named: Any) -> np.ndarray:
+        """NumPy [n, variables]. The arguments are broadcast against each other, and flattened."""
+        given = dict(zip(self.bounds, coordinates, strict=False))
+        for name in named:
+            one_of("argument", name, [other for other in self.bounds if other not in given])
+        require(len(coordinates) + len(named) == len(self.bounds), f"this solution takes {', '.join(self.bounds)}")
+        try:
+            arrays = np.broadcast_arrays(*(np.asarray((given | named)[name], dtype=float) for name in self.bounds))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{', '.join(self.bounds)} must be numbers or arrays that broadcast: {error}") from None
+        points = np.stack([array.ravel() for array in arrays])
+        for row, (name, (low, high)) in zip(points, self.bounds.items(), strict=True):
+            slack = 1e-12 * (high - low)
+            for value in row[~((low - slack <= row) & (row <= high + slack))][:1]:
+                raise InputError(f"{name} = {value:.10g} is outside what was solved, [{low:.10g}, {high:.10g}]")
+        return in_chunks(self.model, torch.from_numpy(points).to(self.model.device)).T.contiguous().cpu().numpy()
+
+    def module(self) -> nn.Module:
+        """The solution as a differentiable module that `torch.export` accepts."""
+        return SolutionModule(self.model, list(self.bounds.values()))
+
+
+class SolutionModule(nn.Module):
+    """Takes tensors [n] in the order of `Solution.bounds`, and returns [n, variables]; NaN outside the bounds."""
+
+    def __init__(self, model: PINN, bounds: list[tuple[float, float]]) -> None:
+        super().__init__()
+        self.model, self.bounds = copy.deepcopy(model).requires_grad_(False), bounds
+
+    def forward(self, *coordinates: Tensor) -> Tensor:
+        points = torch.stack(torch.broadcast_tensors(*coordinates)).double().reshape(len(self.bounds), -1)
+        low, high = points.new_tensor(self.bounds).T[..., None]
+        return torch.where(((low <= points) & (points <= high)).all(0), self.model(points), torch.nan).T
+
+
+def load(path: str | os.PathLike[str], trust: bool = False) -> Solution:
+    """The solution in a run folder or checkpoint. It warns if the fit did not end `ok`.
+
+    Args:
+        path: The folder, or a checkpoint.
+        trust: Let the checkpoint import classes that are not ours.
+    """
+    model = checkpoint.rebuild(checkpoint.read(path), PINN, trust)
+    if model.progress.verdict != "ok":
+        warnings.warn(f"the fit in {path} ended {model.progress.verdict}, so its values may be wrong", stacklevel=2)
+    return Solution(model.requires_grad_(False))

@@ -1,0 +1,1 @@
+"""Tracks: reading them, making them smooth, and the classical ride that checks a fit."""

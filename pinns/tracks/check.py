@@ -1,0 +1,138 @@
+"""The ride report, and its check by DOP853 on the true track. Nothing here flows back into training."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from pinns.grid_check import DRAWS, relative_l2
+from pinns.numerics.piecewise import in_chunks
+from pinns.outcome import Outcome
+from pinns.tracks import car, plots
+from pinns.tracks.track import Track
+
+if TYPE_CHECKING:
+    from pinns.ride import TrackPINN
+
+TIMES = 2001
+PER_WINDOW = 40
+
+
+def check_ride(model: TrackPINN) -> Outcome:
+    if not model.progress.windows:
+        return Outcome(None)
+    compared = [(*_compare(model, c), c) for c in model.constants.unseen(DRAWS)]
+    errors, truth, c = max(compared, key=lambda each: np.nan_to_num(max(each[0].values()), nan=np.inf))
+    end, track = model.window["end"], model.track
+    table = _table(model, np.linspace(0, end, max(TIMES, PER_WINDOW * len(model.progress.windows))), c)
+    turns = [w["start"] for w in model.progress.windows if w.get("turned") and "outcome" not in w]
+    if not model.window["direction"] and not turns:  # one network turns without a new window
+        moving = np.abs(table["v"]) > 1e-3 * np.abs(table["v"]).max()
+        turns = table["t"][moving][1:][np.diff(np.sign(table["v"][moving])) != 0].tolist()
+    events = [(t, car.TURNED) for t in turns] + ([(end, model.outcome)] if model.outcome else [])
+    peaks = {name: [float(table[f"g_{name}"].min()), float(table[f"g_{name}"].max())] for name in plots.FORCES}
+    facts: dict[str, Any] = {
+        "outcome": model.outcome or "still moving",
+        "events": [{"t": t, "event": event} for t, event in events],
+        "ride_time": end,
+        "distance": float(table["distance"][-1]),
+        "top_speed": float(table["speed"].max()),
+        "peak_g": float(np.sqrt(sum(table[f"g_{name}"] ** 2 for name in plots.FORCES)).max()),
+        "g_range": peaks,
+        "energy_balance": _energy_balance(table, c),
+        "track": track.facts,
+    }
+    return Outcome(
+        float(np.max([errors["l2_v"], errors["ride_time"]])),
+        "relative L2 of v against DOP853" + (f", the worst of {DRAWS} unseen values" if len(compared) > 1 else ""),
+        errors=errors,
+        facts=facts,
+        lines=_summary(facts, len(turns)),
+        table=table,
+        draw=partial(plots.ride, track, table, truth.state(table["t"])[1]),
+        remedy=_remedy(model, truth),
+    )
+
+
+def _points(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> torch.Tensor:
+    return torch.tensor(np.array([t, *(np.full_like(t, c[name]) for name in model.constants.ranges)])).to(model.device)
+
+
+def _compare(model: TrackPINN, c: dict[str, float]) -> tuple[dict[str, float], car.Ride]:
+    truth, end = car.classical_ride(model.track, model.s0, model.t_end, c), model.window["end"]
+    t = np.linspace(0, min(end, truth.end), TIMES)
+    found = in_chunks(model.observe, _points(model, t, c)).cpu().numpy()
+    distance, v = relative_l2(found, truth.state(t) - [[model.s0], [0]]).tolist()
+    return {"l2_v": v, "l2_distance": distance, "ride_time": abs(end - truth.end) / (max(end, truth.end) or 1)}, truth
+
+
+def _table(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> dict[str, np.ndarray]:
+    points = _points(model, t, c)
+    (distance, v), (u, _) = (in_chunks(function, points).cpu().numpy() for function in (model.observe, model))
+    s = model.track.onto(distance + model.s0)
+    forces = felt(model.track, s, v, c)
+    return {
+        "t": t,
+        **{name: np.full_like(t, c[name]) for name in model.constants.ranges},
+        "u": u,
+        "v": v,
+        "distance": distance,
+        **dict(zip("xyz", model.track.position(s).T, strict=True)),
+        "speed": np.abs(v),
+        **{f"g_{name}": force for name, force in zip(plots.FORCES, forces, strict=True)},
+    }
+
+
+def felt(track: Track, s: np.ndarray, v: np.ndarray, c: dict[str, float]) -> list[np.ndarray]:
+    """What an accelerometer in the car reads, in g: up through the seat, to the left, and forward."""
+    forward, left, up = track.frame(s)
+    along = np.where(v == 0, 0, car.acceleration(forward[:, 2], v, np.sign(v), c))
+    along = np.where(
+        (v == 0) & (np.abs(forward[:, 2]) > c["friction"]),
+        -c["g"] * (forward[:, 2] - np.sign(forward[:, 2]) * c["friction"]),
+        along,
+    )
+    force = (along[:, None] * forward + v[:, None] ** 2 * track.position(s, nu=2)) / c["g"] + [0, 0, 1]
+    return [(force * axis).sum(1) for axis in (up, left, forward)]
+
+
+def _energy_balance(table: dict[str, np.ndarray], c: dict[str, float]) -> float:
+    """The largest drift of kinetic + potential + lost energy, as a share of the largest kinetic energy."""
+    from scipy.integrate import cumulative_simpson
+
+    t, v = table["t"], table["v"]
+    if not v.any() or t[-1] == 0:
+        return 0.0
+    lost = cumulative_simpson(-v * car.acceleration(0, v, np.sign(v), c), x=t, initial=0)
+    energy = v**2 / 2 + c["g"] * table["z"] + lost
+    return float(np.abs(energy - energy[0]).max() / (v**2 / 2).max())
+
+
+def _summary(facts: dict[str, Any], turns: int) -> list[str]:
+    track = facts["track"]
+    fitted = ""
+    if "points" in track:
+        fitted = (
+            f"; {track['distance_rms']:.2g} m from its {track['points']} points (at most {track['distance_max']:.2g} m)"
+        )
+    return [
+        f"track: {track['length']:.6g} m long, with {track['up']} up{fitted}",
+        f"{facts['outcome']} at t = {facts['ride_time']:.6g} s, {facts['distance']:.6g} m from where it began"
+        + (f"; turned round {turns} time(s)" if turns else ""),
+        f"top speed {facts['top_speed']:.4g} m/s, peak {facts['peak_g']:.3g} g, energy balance {facts['energy_balance']:.1e}",
+    ]
+
+
+def _remedy(model: TrackPINN, truth: car.Ride) -> str:
+    if truth.outcome != model.outcome:
+        start = f"DOP853 has the car {truth.outcome or 'still moving'} at t = {truth.end:.6g}. "
+    else:
+        start = ""
+    if model.init_args["geometry"] != "exact":
+        return start + "Try geometry: exact, or a larger surrogate."
+    if not model.marches:
+        return start + "One network has its limits: try a larger width or a smaller t_end."
+    return start + "Try more smoothing, or a smaller `residual` in pinns.callbacks.Windows."

@@ -1,0 +1,81 @@
+"""The smoothest curve that stays within a given distance of some points: a penalised quintic spline."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BSpline
+from scipy.optimize import brentq
+from scipy.sparse.linalg import splu
+
+DEGREE = 5
+MOST_CELLS = 32_768
+LEAST_DISTANCE = 1e-6  # of the length: closer than that, a curve only follows the rounding of the file
+PENALTIES = (-9.0, 6.0)  # log10
+
+
+def smooth(points: np.ndarray, along: np.ndarray, distance: float | None, closed: bool) -> BSpline:
+    """The curve over [0, 1] near `points` [n, 3] at the shares `along`, with about this root mean square `distance`.
+
+    Without a `distance`, it is the points' own noise. A closed curve's last point repeats its first.
+    """
+    length = np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+    distance = max(noise(points, along) if distance is None else distance, LEAST_DISTANCE * length)
+    at, filled, weight = _fill_gaps(points, along)
+    # The fewest cells that do keep the linear system well conditioned.
+    cells, most = 32, min(MOST_CELLS, max(256, 4 * len(at)))
+    while 2 * cells < most and _fitter(at, filled, weight, cells, closed)(PENALTIES[0])[1] > distance:
+        cells *= 2
+    fit = _fitter(at, filled, weight, 2 * cells, closed)
+    if not fit(PENALTIES[0])[1] < distance:  # points lie closer together than the cells
+        distance = 1.1 * fit(PENALTIES[0])[1]
+    if fit(PENALTIES[1])[1] <= distance:
+        return fit(PENALTIES[1])[0]
+    return fit(brentq(lambda penalty: fit(penalty)[1] - distance, *PENALTIES, xtol=0.02))[0]
+
+
+def noise(points: np.ndarray, along: np.ndarray) -> float:
+    """High differences cancel a smooth curve, but not noise, which shows alike in those of every order."""
+    if len(points) < 20:
+        return 0.0
+
+    def level(order: int) -> float:
+        rows = np.arange(0, len(points) - order, 1 + len(points) // 5000)[:, None] + np.arange(order + 1)
+        at = along[rows] / np.ptp(along[rows], axis=1, keepdims=True)
+        weights = 1 / (at[:, :, None] - at[:, None] + np.eye(order + 1)).prod(2)
+        misfit = np.einsum("nk,nkd->nd", weights / np.linalg.norm(weights, axis=1, keepdims=True), points[rows])
+        return float(np.linalg.norm(1.4826 * np.median(np.abs(misfit), axis=0)))
+
+    low, high = level(4), level(8)
+    return 1.1 * high if high > 0.6 * low else high * (high / max(low, 1e-300)) ** 2
+
+
+def _fill_gaps(points: np.ndarray, along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A long gap is taken as straight, lightly, so that the curve does not swing out in it."""
+    gaps = np.diff(along)
+    usual = max(3 * np.median(gaps), 1 / MOST_CELLS)
+    extra = [np.linspace(along[k], along[k + 1], int(gaps[k] / usual) + 2)[1:-1] for k in np.flatnonzero(gaps > usual)]
+    at = np.concatenate([along, *extra])
+    filled = np.stack([np.interp(at, along, axis) for axis in points.T], 1)
+    return at, filled, np.where(np.arange(len(at)) < len(along), 1, 0.01)
+
+
+def _fitter(
+    at: np.ndarray, points: np.ndarray, weight: np.ndarray, cells: int, closed: bool
+) -> Callable[[float], tuple[BSpline, float]]:
+    """log10 of the penalty -> (the curve, its root mean square distance from the points)."""
+    knots, size = np.arange(-DEGREE, cells + DEGREE + 1) / cells, cells + DEGREE
+    index = np.arange(size)
+    wrap = sparse.csr_array((np.ones(size), (index, index % cells if closed else index)))
+    design, centre = BSpline.design_matrix(at, knots, DEGREE) @ wrap, points.mean(0)
+    bend = (second := wrap[2:] - 2 * wrap[1:-1] + wrap[:-2]).T @ second
+    twist = (third := second[1:] - second[:-1]).T @ third
+    roughness = (twist + (1 / cells**2) * bend) * (len(at) / cells)
+    normal, pull = design.T @ (design * weight[:, None]), design.T @ ((points - centre) * weight[:, None])
+
+    def fit(penalty: float) -> tuple[BSpline, float]:
+        values = splu((normal + 10**penalty * roughness).tocsc()).solve(pull)
+        squares = np.square(design @ values + centre - points).sum(1)
+        return BSpline(knots, wrap @ values + centre, DEGREE), float(np.sqrt(squares[weight == 1].mean()))
+
+    return fit
