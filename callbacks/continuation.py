@@ -13,7 +13,6 @@ from pinns import limits
 from pinns.configured import Configured
 from pinns.engine import PINN
 from pinns.errors import count, number, require
-from pinns.numerics.gauss_newton import FIRST_DAMPING
 
 
 class Decision(Configured, Callback):
@@ -87,7 +86,7 @@ class Continuation(Decision):
             self._fail(model, diverged=True)
         elif self._phase_is_over(model, loss):
             model.restore(state["best"]["weights"])
-            progress.damping = min(progress.damping, state["best"]["damping"], FIRST_DAMPING)
+            progress.damping = min(progress.damping, state["best"]["damping"])
             if progress.phase + 1 < len(model.plan()) and state["best"]["loss"] > progress.target:
                 state.update(mark=math.inf, waited=0)
                 model.begin_phase(progress.phase + 1)

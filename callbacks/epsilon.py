@@ -33,8 +33,8 @@ class ParameterContinuation(Continuation):
         values: list[float] | None,
         ratio: float | None = 0.5,
         worse: float = 30.0,
-        patience: int | None = 2,
-        gain: float = 0.2,
+        patience: int | None = 1,
+        gain: float = 0.4,
         retries: int = 3,
     ) -> None:
         super().__init__(patience, gain, retries)
@@ -71,7 +71,7 @@ class ParameterContinuation(Continuation):
 
     def accepts(self, model: Any, loss: float) -> bool:
         previous = self.state["previous"]
-        return previous is None or loss <= max(self.worse * previous["loss"], 1e-10)
+        return previous is None or loss <= max(self.worse * previous["loss"], 1e-8)
 
     def soften(self, model: Any) -> bool:
         if previous := self.state["previous"]:
@@ -104,8 +104,8 @@ class EpsilonReduction(ParameterContinuation):
         values: list[float] | None = None,
         ratio: float = 0.5,
         worse: float = 30.0,
-        patience: int | None = 2,
-        gain: float = 0.2,
+        patience: int | None = 1,
+        gain: float = 0.4,
         retries: int = 3,
     ) -> None:
         super().__init__("epsilon", values, ratio, worse, patience, gain, retries)

@@ -5,8 +5,8 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from pinns.callbacks.continuation import Continuation
+from pinns.engine import PINN
 from pinns.errors import number, require
-from pinns.numerics.gauss_newton import FIRST_DAMPING
 from pinns.ode import ODEPINN
 
 SURROGATE_PATIENCE = 4  # times that of the other stages
@@ -29,14 +29,13 @@ class TimeContinuation(Continuation):
 
     def begin(self, model: Any) -> bool:
         if getattr(model, "fits_surrogate", False):
-            model.progress.stage = {"surrogate": 1}
+            model.progress.stage, model.progress.damping = {"surrogate": 1}, PINN.first_damping
             return True
         return self.first(model)
 
     def advance(self, model: Any) -> bool:
-        model.progress.damping = FIRST_DAMPING if model.marches else model.progress.damping
         if not model.progress.windows:
-            model.progress.stage, model.progress.damping = {}, FIRST_DAMPING
+            model.progress.stage = {}
             return self.first(model)
         return "outcome" not in model.window and self.following(model)
 
@@ -84,7 +83,6 @@ class Windows(TimeContinuation):
         if "surrogate" in model.stage or model.window["span"] < SHORTEST * model.pace:
             return False
         model.resize(model.window["span"] * 0.6)
-        model.progress.damping = FIRST_DAMPING
         return self._aim(model)
 
     def retreat(self, model: ODEPINN) -> None:

@@ -9,10 +9,12 @@ from pinns.datamodules.collocation import Collocation, Dice
 from pinns.errors import one_of
 from pinns.laws.forms import Classic
 from pinns.numerics.objective import Batch, Points
+from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import gather
 from pinns.shock import ShockPINN
 
 PER_LINE = 12
+CANDIDATES = 3  # for each point that is kept
 CROWDING = 30  # how much denser the crowded lines are at the start than at the end
 OVERRUN = 1.02  # a network is least sure at the border of its points, so they go a little past the last time
 
@@ -20,9 +22,11 @@ OVERRUN = 1.02  # a network is least sure at the border of its points, so they g
 class ShockDataModule(Collocation):
     """Points inside the domain, on its edges and, for the classic form, at t = 0.
 
+    Each point weighs as much as the area it stands for, so the loss is the same integral however they are drawn.
+
     Args:
         points: Points inside. By default their number follows from the problem.
-        sampling: layers puts half of the points where the solution changes; uniform spreads them evenly.
+        sampling: layers gathers points where the solution changes and where the residual is large; or uniform.
         validation_points: Points for the validation loss; as many as for training by default.
     """
 
@@ -34,40 +38,47 @@ class ShockDataModule(Collocation):
         self.sampling = sampling
 
     def draw(self, model: ShockPINN, dice: Dice, points: int | None, validating: bool) -> Batch:
-        form, problem = model.form, model.form.problem
-        (low, high), start = form.extent, problem.t_range[0]
-        points = points or 2 * form.net.weights.numel() + 400
-
-        def at(share: Tensor, x: Tensor | float) -> Tensor:
-            ranging = model.constants.spread(dice.latin(len(model.constants.ranges), len(share)))
-            return torch.cat([torch.stack([start + OVERRUN * problem.span * share, x + 0 * share]), ranging])
-
+        form, (low, high) = model.form, model.form.extent
+        points = points or min(2 * form.net.weights.numel() + 400, 4000)
         if self.sampling == "uniform":
             t, x = dice.latin(2, points)
-            batch = {"interior": dice.equal(at(t, low + (high - low) * x))}
+            batch = {"interior": dice.equal(_place(model, dice, t, low + (high - low) * x))}
         else:
-            lines = max(points // PER_LINE, 1)
-            share, density = _times(dice.strata(lines), crowd=bool(problem.fronts))
-            quantiles = dice.share(dice.strata(lines, PER_LINE).T).T
-            own, stretch = gather(
-                lambda p: form.state(p, model.constants(p)) / form.scale,
-                dice.share(at(share, 0)),
-                1,
-                form.extent,
-                quantiles,
-            )
-            # Halfway between equal weights and quadrature.
-            weight = (stretch / dice.share(density).repeat_interleave(PER_LINE)).sqrt()
-            batch = {"interior": Points(own, weight / model.total(weight.sum()))}
+            batch = {"interior": _at_layers(model, dice, max(points // PER_LINE, 1))}
         classic, few = isinstance(form, Classic), max(points // 40, 2)
         if classic:
             x = low + (high - low) * dice.strata(10 * few)
-            batch["initial"] = dice.equal(at(torch.zeros_like(x), x))
-        sides = zip(("left", "right"), (low, high), problem.edges, strict=True)
-        for name, x_edge, edge in list(sides)[: int(classic) if problem.periodic else 2]:
-            share, _ = _times(dice.strata(few if edge.kind == "open" else 3 * few), crowd=False)
-            batch[name] = dice.equal(at(share, x_edge))
+            batch["initial"] = dice.equal(_place(model, dice, 0 * x, x))
+        if classic or not form.problem.periodic:
+            sizes = [few if edge.kind == "open" else 3 * few for edge in form.problem.edges]
+            sides = [_place(model, dice, dice.strata(size), x) for size, x in zip(sizes, form.extent, strict=True)]
+            batch["edges"] = dice.equal(torch.cat(sides, 1))
         return batch
+
+
+def _place(model: ShockPINN, dice: Dice, share: Tensor, x: Tensor | float) -> Tensor:
+    """Points at these shares of the window's time, with random values of any ranging constants."""
+    problem = model.form.problem
+    t = problem.t_range[0] + OVERRUN * problem.span * share
+    ranging = model.constants.spread(dice.latin(len(model.constants.ranges), len(share)))
+    return torch.cat([torch.stack([t, x + 0 * t]), ranging])
+
+
+def _at_layers(model: ShockPINN, dice: Dice, lines: int) -> Points:
+    """Candidates are equidistributed along lines of constant time, then thinned out where the residual is small."""
+    form = model.form
+    share, density = _times(dice.strata(lines), crowd=bool(form.problem.fronts))
+    quantiles = dice.share(dice.strata(lines, CANDIDATES * PER_LINE).T).T
+    own_lines, offset = dice.share(_place(model, dice, share, 0)), dice.share(dice.uniform(lines))[:, None]
+    at, stretch = gather(lambda p: form.state(p, model.constants(p)) / form.scale, own_lines, 1, form.extent, quantiles)
+    area = stretch.view_as(quantiles) / dice.share(density)[:, None]
+    residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
+    size = (residuals.norm(dim=0).view_as(area) * area.sqrt()).nan_to_num(0, 0, 0) + 1e-150
+    whole_area, whole_size = model.total(torch.stack([area.sum(), size.sum()]))
+    chance = ((1 / CANDIDATES + lines * PER_LINE * size / whole_size) / 2).clamp_max(1)
+    passed = chance.cumsum(1) + offset
+    kept = (passed.floor() > (passed - chance).floor()).flatten()
+    return Points(at[:, kept], (area / chance / whole_area).flatten()[kept])
 
 
 def _times(share: Tensor, crowd: bool) -> tuple[Tensor, Tensor]:

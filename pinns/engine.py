@@ -7,6 +7,7 @@ write that into `progress`, which is plain data and goes into the checkpoint. An
 
 import copy
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,16 +23,19 @@ from pinns.configured import Configured, recall
 from pinns.errors import number, require
 from pinns.measurements import Measurements, read_measurements
 from pinns.numerics.constants import Bounds, Constants
-from pinns.numerics.gauss_newton import FIRST_DAMPING
 from pinns.numerics.jacobian import Layered
 from pinns.numerics.objective import Batch, Objective
 from pinns.outcome import Outcome
 from pinns.phases import Phase, PhaseSettings
 
+# Lightning trips this deprecation in PyTorch on every loader, and the user can do nothing about it.
+warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)` is deprecated")
+
 
 @dataclass
 class Progress:
     seed: int
+    damping: float
     status: str = "new"  # then running, and at last done or diverged
     stage: dict[str, float] = field(default_factory=dict)  # what the current stage is: its epsilon, its interval
     history: list[dict[str, float]] = field(default_factory=list)  # the finished stages
@@ -42,7 +46,6 @@ class Progress:
     retries: int = 0
     divergences: int = 0
     caution: float = 1.0
-    damping: float = FIRST_DAMPING
     target: float = 0.0  # a loss at which the stage is good enough
     anchor: list[Tensor] = field(default_factory=list)  # the weights at the start of the phase
     windows: list[dict[str, Any]] = field(default_factory=list)  # for problems that march in time
@@ -64,7 +67,7 @@ class PINN(Configured, LightningModule):
         tolerance: The largest error against the reference with which a fit ends `ok`.
     """
 
-    marquardt = 0.0  # see GaussNewton
+    marquardt, first_damping = 0.0, 1e-2  # see GaussNewton
     default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
     extendable: ClassVar[dict[str, int]] = {"tolerance": 0}  # may change on resume: up (1), down (-1) or freely
 
@@ -86,7 +89,7 @@ class PINN(Configured, LightningModule):
         require(phases != [], "phases is empty; give at least one optimizer")
         self.phases = [Phase.of(settings) for settings in phases or self.default_phases]
         self.tolerance = number("tolerance", tolerance, above=0)
-        self.progress = Progress(seed=torch.initial_seed() % 2**32)
+        self.progress = Progress(seed=torch.initial_seed() % 2**32, damping=self.first_damping)
         self.files: dict[str, Any] = {}
         self.training_loss, self.validation_terms = math.nan, dict[str, float]()
         require(bool(unknown) == bool(measurements), "`unknown` and `measurements` go together; give both or neither")

@@ -71,10 +71,11 @@ class ODEPINN(PINN):
         require(initial_condition == "hard" or form == "classic", "initial_condition: soft needs form: classic")
         # A frozen window would be wrong as soon as an unknown constant moved.
         self.marches, self.classic = form == "windows" and not unknown, form == "classic"
-        steps = 150 if ranges or not self.marches else 40
-        phases = (
-            [{"optimizer": "gauss_newton", "steps": steps, "redraw": 10, "round": 10}] if phases is None else phases
-        )
+        # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
+        plain = self.marches and not ranges
+        self.first_damping = 1e-13 if plain else self.first_damping
+        if phases is None:
+            phases = [{"optimizer": "gauss_newton", "steps": 24 if plain else 150, "redraw": 12, "round": 12}]
         super().__init__(
             {"t": (0, self.t_end)}, list(start), constants, unknown, measurements, ranges, phases, tolerance
         )
@@ -82,9 +83,11 @@ class ODEPINN(PINN):
         self.pace = number("pace", pace or self.t_end / 16, above=0)
         self.start_weights = [number("the weight of a start", w, above=0) for w in start_weights or [1.0] * size]
         self.register_buffer("scales", torch.tensor(scales or [1.0] * size, dtype=torch.float64)[:, None], False)
-        usual = (32, 3) if self.classic else (16, 3) if unknown else (20, 2) if ranges else (12, 2)
+        usual = (32, 3) if self.classic else (16, 3) if unknown else (20, 2) if ranges else (48, 1)
         inputs = 1 + (len(ranges) + size if ranges else 0)
-        self.net = MLP(inputs, size, *(own or u for own, u in zip((width, depth), usual, strict=True)), gain=2.0)
+        self.net = MLP(
+            inputs, size, *(own or u for own, u in zip((width, depth), usual, strict=True)), gain=5.0 if plain else 2.0
+        )
 
     # What a problem defines.
 
@@ -207,7 +210,7 @@ class ODEPINN(PINN):
 
     def resize(self, span: float) -> None:
         """Give the current window a new length, and a new network."""
-        self.window["span"] = span
+        self.window["span"], self.progress.damping = span, self.first_damping
         self.set_end(self.window["start"] + span)
         generator = torch.Generator().manual_seed(self.progress.seed + self.progress.step)
         with torch.no_grad():

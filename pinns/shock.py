@@ -58,6 +58,7 @@ class ShockPINN(PINN):
     """
 
     marquardt = 1e4
+    default_phases: ClassVar = [{"optimizer": "gauss_newton", "steps": 90}]
     extendable: ClassVar = {"epsilon_end": -1, "t_end": 1, "tolerance": 0, "reference_cells": 0}
 
     def __init__(
@@ -129,8 +130,8 @@ class ShockPINN(PINN):
     def epsilon_range(self) -> tuple[float, float]:
         """The first and last epsilon. A shock is about epsilon a² / (its jump in wave speed) wide."""
         problem, speed = self.form.problem, self.form.speed
-        unit = min(problem.span, problem.length / speed) * problem.contrast
-        first, last = unit / 16, unit * (1e-5 if len(self.variables) == 1 else 3e-6)
+        unit = min(problem.span, problem.length / speed) * (problem.contrast if len(self.variables) == 1 else 1)
+        first, last = unit / 32, unit * (1e-5 if len(self.variables) == 1 else 2e-6)
         if self.epsilon_start is not None:
             first = number("epsilon_start", self.epsilon_start, above=0)
         if self.epsilon_end is None:
@@ -144,7 +145,7 @@ class ShockPINN(PINN):
             return form.interior(points, c, self.stage["epsilon"], self.stage["speed"])
         if isinstance(form, Classic) and condition == "initial":
             return {condition: self.lambda_ic**0.5 * form.start(points, c)}
-        return {condition: self.lambda_bc**0.5 * form.edge(["left", "right"].index(condition), points, c)}
+        return {condition: self.lambda_bc**0.5 * form.edges(points, c)}
 
     def conserved(self, points: Tensor) -> Tensor:
         """The conserved quantities [variables, n]."""

@@ -10,6 +10,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from pinns.laws.edges import Edge
 from pinns.laws.problem import Problem, linspace
 from pinns.laws.ripples import CELLS, Ripples
 from pinns.numerics.constants import Constants, Named
@@ -42,17 +43,22 @@ class Form(nn.Module):
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def edge(self, side: int, points: Tensor, c: Named) -> Tensor:
-        """The misfit at the left (0) or right (1) end of the extent."""
-        problem, (t, x) = self.problem, points[:2]
-        edge, q = problem.edges[side], self.state(points, c)
-        if edge.kind == "periodic":
-            across = torch.cat([points[:1], x[None] + problem.length, points[2:]])
+    def edges(self, points: Tensor, c: Named) -> Tensor:
+        """The misfit at points on either end of the extent."""
+        problem, (t, x), q = self.problem, points[:2], self.state(points, c)
+        on_left = x < sum(self.extent) / 2
+        if problem.periodic:
+            across = torch.cat([points[:1], sum(self.extent) - x[None], points[2:]])
             flow = (self.transport(points, c) - self.transport(across, c)) / self.speed
             return torch.cat([q - self.state(across, c), flow]) / self.scale.repeat(2, 1)
-        if edge.kind == "wall":  # as in a mirror: no momentum, and no flux of what is not momentum
-            return torch.where(problem.parity.to(q) < 0, q, self.transport(points, c) / self.speed) / self.scale
-        return (q - (problem.data(x, c) if edge.kind == "open" else problem.outside(edge, q, t, c))) / self.scale
+
+        def misfit(edge: Edge) -> Tensor:
+            if edge.kind == "wall":  # as in a mirror: no momentum, and no flux of what is not momentum
+                return torch.where(problem.parity.to(q) < 0, q, self.transport(points, c) / self.speed)
+            return q - (problem.data(x, c) if edge.kind == "open" else problem.outside(edge, q, t, c))
+
+        left, right = problem.edges
+        return (misfit(left) if left == right else torch.where(on_left, misfit(left), misfit(right))) / self.scale
 
     def _along_x(self, points: Tensor) -> tuple[Jet, Jet]:
         zero = torch.zeros_like(points[:1])
@@ -103,7 +109,7 @@ class Potential(Form):
     """The network gives psi, with q = psi_x and v = -psi_t, so that conservation is exact.
 
     psi = data + t N(t, x, fans) holds the initial data by construction. Each front at x_k adds the input
-    tanh((x - x_k) / (a t)), and the same function opens its corner in the data. eps grows in proportion to
+    tanh((x - x_k) / (a t)), and its corner is rounded over the same width in the data. eps grows in proportion to
     time, so there is no initial layer. Only derivatives of psi have a meaning here, not its value.
     """
 
@@ -159,10 +165,13 @@ class Potential(Form):
             offset = half_angle.sin() * (problem.length / math.pi)
         else:
             inputs.append(self._unit(x, self.extent) * self.gain)
-        fans = (offset / (elapsed * self.speed)).tanh()
+        reach = elapsed * self.speed
+        similarity = offset / reach
+        # The corner |offset|, rounded so that what is left of it outside the fan is smooth in `fans`.
+        fans, corners = similarity.tanh(), (2 * similarity.softplus(2.0) - similarity) * reach
         inputs += [(fans * half_angle.cos() if problem.periodic else fans) * 2, t.constant(self.features(points))]
         jumps = self._jumps(c, points.shape[1]) if self.varying else self.jumps
-        psi = (offset * fans).linear(lambda corner: (corner[:, None] * jumps).sum(0) / 2) + x * self.level
+        psi = corners.linear(lambda corner: (corner[:, None] * jumps).sum(0) / 2) + x * self.level
         if self.ripples is not None:
             psi = psi + self.ripples(elapsed, x)
         if self.varying:

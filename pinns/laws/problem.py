@@ -48,8 +48,9 @@ class Problem:
             self.parity = self._find_parity(given[0][0])
             given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
         measured = [self._measure(q, c) for q, c in given]
-        self.speed = max(speed for speed, _, _ in measured)
-        self.contrast = max(0.1, *(contrast for _, contrast, _ in measured))
+        self.speed, speeds = max(speed for speed, _, _ in measured), torch.cat([speeds for _, speeds, _ in measured])
+        self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
+        self.contrast = min(max(0.1, float((speeds.amax(0) - speeds.amin(0)).max()) / self.speed), 1.0)
         self.scale = torch.stack([scale for *_, scale in measured]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
         self.fronts = find_fronts(self, [c for _, c in given])
@@ -95,11 +96,13 @@ class Problem:
         varies = ((q.diff() / self.scale).abs() > 1e-9).any(0)
         active = [*x[:-1][varies].tolist(), *x[1:][varies].tolist(), *(at for at, _ in self.fronts)]
         active += [at for at, edge in zip(self.support, self.edges, strict=True) if edge.kind == "inflow"]
-        (low, high), reach = self.x_range, speed * self.span
+        (low, high), leftward, rightward = self.x_range, speed, speed
+        if len(q) == 1:  # a scalar law makes no new states, so its speeds are known; the rest allows for diffusion
+            leftward, rightward = (max(0, way) + speed - self.speed for way in (-self.slowest, self.quickest))
         if active and self.edges[0].kind == "open":
-            low = min(low, min(active) - reach)
+            low = min(low, min(active) - leftward * self.span)
         if active and self.edges[1].kind == "open":
-            high = max(high, max(active) + reach)
+            high = max(high, max(active) + rightward * self.span)
         return low, high
 
     def _given_states(self, c: Named) -> Tensor:
@@ -157,8 +160,8 @@ class Problem:
             "Give the value at that edge instead, such as {right: 1} for a red light in traffic"
         )
 
-    def _measure(self, given: Tensor, c: Named) -> tuple[float, float, Tensor]:
-        """The largest wave speed, the spread of speeds as a share of it, and the size [variables, 1] of changes."""
+    def _measure(self, given: Tensor, c: Named) -> tuple[float, Tensor, Tensor]:
+        """The largest wave speed, the given states' speeds [n, variables], and the size [variables, 1] of changes."""
         flux = partial(self.flux, c=c)
         q = linspace(float(given.min()), float(given.max()), 2001)[None] if len(given) == 1 else given
         if flux(q).shape != q.shape:
@@ -187,5 +190,4 @@ class Problem:
             scale = torch.maximum(scale, driven / 10)
         size = q.abs().amax(1, keepdim=True)
         scale = torch.where(scale > 0, scale, torch.where(size > 0, size, 1))
-        ordered = (speeds + 0j).real.sort(1).values
-        return speed, float((ordered.amax(0) - ordered.amin(0)).max()) / speed, scale
+        return speed, (speeds + 0j).real.sort(1).values, scale

@@ -1,7 +1,7 @@
 """Levenberg-Marquardt with geodesic acceleration (Transtrum and Sethna, 2012)."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -10,9 +10,11 @@ from torch.nn.utils import parameters_to_vector
 
 from pinns.numerics.objective import Linearised, Objective
 
-FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-2, 1e-20, 1e2
+LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e2
 PROBE = 0.1  # share of the step at which the residuals' curvature is measured
-TRIALS = 12
+TRIALS = 8
+# A step that fails is shortened before it is damped: near a thin layer, more damping only turns it a worse way.
+SHARES = {1.0: 1 / 3, 0.5: 1.5, 0.25: 2.25, 0.1: 3.4}  # of the step, each with the factor for the next damping
 
 
 class GaussNewton(torch.optim.Optimizer):
@@ -21,7 +23,7 @@ class GaussNewton(torch.optim.Optimizer):
     The first form lets large weights move by a share of their size, which sharp layers need.
     """
 
-    def __init__(self, params: Iterable[Tensor], damping: float = FIRST_DAMPING, marquardt: float = 0.0) -> None:
+    def __init__(self, params: Iterable[Tensor], damping: float = 1e-2, marquardt: float = 0.0) -> None:
         super().__init__(params, {"damping": damping, "marquardt": marquardt})
 
     @torch.no_grad()
@@ -35,22 +37,21 @@ class GaussNewton(torch.optim.Optimizer):
         if group["marquardt"]:
             metric = 1 / (1 + start**2) + group["marquardt"] * model.gram.diagonal()
         for _ in range(TRIALS):
-            step = self._propose(model, start, group["damping"] * metric)
-            if step is not None:
+            for step, change in self._proposals(model, start, group["damping"] * metric):
                 self._assign(start + step)
                 if (loss := sum(objective.terms().values())) < model.loss:
-                    group["damping"] = max(group["damping"] / 3, LEAST_DAMPING)
+                    group["damping"] = max(group["damping"] * change, LEAST_DAMPING)
                     return loss
-                self._assign(start)
-            group["damping"] = min(group["damping"] * 4, MOST_DAMPING)
+            self._assign(start)
+            group["damping"] = min(group["damping"] * 10, MOST_DAMPING)
         return model.loss
 
-    def _propose(self, model: Linearised, start: Tensor, ridge: Tensor) -> Tensor | None:
+    def _proposals(self, model: Linearised, start: Tensor, ridge: Tensor) -> Iterator[tuple[Tensor, float]]:
         damped = model.gram.clone()
         damped.diagonal().add_(ridge)
         factor, failed = torch.linalg.cholesky_ex(damped)
         if failed:
-            return None
+            return
 
         def solve(pull: Tensor) -> Tensor:  # two triangular solves: cholesky_solve is ten times slower
             half = torch.linalg.solve_triangular(factor, -pull[:, None], upper=False)
@@ -61,7 +62,8 @@ class GaussNewton(torch.optim.Optimizer):
         moved = model.objective.vectors()
         self._assign(start)
         bend = solve(2 / PROBE**2 * model.pull_back(moved, PROBE * step))
-        return torch.where(bend.norm() < 1.5 * step.norm(), step + bend / 2, step)
+        for share, change in SHARES.items():
+            yield share * torch.where(share * bend.norm() < 1.5 * step.norm(), step + share / 2 * bend, step), change
 
     def _assign(self, vector: Tensor) -> None:
         parameters = self.param_groups[0]["params"]

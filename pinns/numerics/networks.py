@@ -38,6 +38,9 @@ class MLP(Layered):
             fan_in, gain, bias = (self.width, 1.0, 0.2) if layer else (self.inputs, self.gain, self.gain / 3)
             parts += [normal(self.width * fan_in, gain / fan_in**0.5), normal(self.width, bias)]
             parts.append(1 + normal(self.corners, 0.3))
+        if self.inputs == 1:  # units whose steps are evenly spread make a good basis from the start
+            parts[0] = self.gain + parts[0] / 10
+            parts[1] = parts[0] * torch.linspace(-1.2, 1.2, self.width, dtype=torch.float64)
         fan_in = self.inputs + self.depth * self.width if self.corners else self.width
         return torch.cat([*parts, normal(self.outputs * fan_in, 0.1 / fan_in**0.5), normal(self.outputs, 0)])
 

@@ -1,0 +1,142 @@
+"""The classical solvers, the forms and the metrics, against closed forms and published values."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import SHOCK
+
+import pinns
+from pinns import Jet, configs, metrics
+from pinns.laws import riemann
+from pinns.laws.exact import exact_solution
+from pinns.laws.finite_volume import finite_volume
+from pinns.laws.problem import linspace
+
+
+def problem_of(name=None, **changes):
+    return pinns.ShockPINN(**(configs.read(name)["model"]["init_args"] if name else {}) | changes).problem
+
+
+def centres(problem, cells):
+    return linspace(*problem.x_range, 2 * cells + 1)[1::2]
+
+
+def volumes(problem, cells):
+    return finite_volume(problem, problem.nominal, [problem.span], cells)[0]
+
+
+@pytest.mark.parametrize("form", ["potential", "classic"])
+def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
+    model, epsilon, a, s = pinns.ShockPINN(**SHOCK, form=form), 0.02, 1.2, 0.5
+    nu = epsilon * (a * a - s * s)
+
+    def fields(t, x, *_):
+        u = s - 0.5 * ((x - s * t) / (4 * nu)).tanh()
+        return u, 0.5 + s * (u - 1)
+
+    def potential(t, x, *_):  # psi_x = u and psi_t = -v
+        return x - 0.5 * t - (x - s * t).softplus(1 / (2 * nu))
+
+    points = torch.rand(2, 500, dtype=torch.float64) * torch.tensor([[0.4], [1]]) + torch.tensor([[1e-3], [-0.4]])
+    if form == "classic":
+        monkeypatch.setattr(model.form, "_fields", fields)
+    else:
+        monkeypatch.setattr(model.form, "_potential", potential)
+        epsilon = epsilon * 0.4 / points[0]  # this form multiplies it by t / t_end
+    torch.testing.assert_close(model.form.state(points, {}), fields(Jet(points[:1]), Jet(points[1:]))[0].value)
+    assert max(r.abs().max() for r in model.form.interior(points, {}, epsilon, a).values()) < 1e-12
+    assert model.form.interior(points, {}, 2 * epsilon, a)["relaxation"].abs().max() > 1e-2
+
+
+@pytest.mark.parametrize("boundary", ["open", "periodic", {"left": 2}])
+@pytest.mark.parametrize("u", ["where(x < 0.2, 1, 0)", "abs(x) + sin(7*x)", "tanh(300*x)"])
+def test_the_potential_starts_from_the_data_whatever_the_weights(u, boundary):
+    model, x = pinns.ShockPINN("burgers", {"u": u}, [-1, 1], 0.5, boundary=boundary), linspace(-1, 1, 8001)[1::2]
+    early = model(torch.stack([torch.full_like(x, 1e-9), x]))
+    assert (early - model.problem.initial(x, {})).abs().mean() < 5e-4
+
+
+def test_the_periodic_potential_conserves_mass_whatever_the_weights():
+    model = pinns.ShockPINN("burgers", {"u": ["1 + x*x", -1]}, [0, 3], 1.0, breaks=[1.0], boundary="periodic")
+    x = centres(model.problem, 30_000)
+    for t in (0.05, 1.0):
+        assert float(3 * model(torch.stack([0 * x + t, x])).detach().mean()) == pytest.approx(4 / 3 - 2, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [
+        ("burgers_shock", lambda x: 1.0 * (x < 0.2)),
+        ("burgers_fan", lambda x: (x / 0.4).clamp(-1, 1)),
+        ("burgers_box", lambda x: ((x + 0.5) / 2).clamp_min(0) * (x < 2**0.5 - 0.5)),
+    ],
+)
+def test_characteristics_give_the_closed_forms(name, formula):
+    problem = problem_of(name)
+    x = centres(problem, 20_000)
+    assert (exact_solution(problem, {})(problem.span, x)[0] - formula(x)).abs().mean() < 1e-7
+
+
+def test_buckley_leverett_has_its_shock_at_the_tangent_state():
+    problem, state = problem_of("buckley_leverett"), 3**-0.5
+    front = -0.5 + 0.4 * state / (state**2 + 0.5 * (1 - state) ** 2)
+    found = exact_solution(problem, problem.nominal)(0.4, linspace(front - 1e-6, front + 1e-6, 2))
+    assert found[0].tolist() == pytest.approx([state, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "pressure", "velocity"),
+    [  # Toro, Riemann Solvers and Numerical Methods for Fluid Dynamics
+        ((1, 0, 1), (0.125, 0, 0.1), 0.30313, 0.92745),
+        ((1, -2, 0.4), (1, 2, 0.4), 0.00189, 0),
+        ((1, 0, 1000), (1, 0, 0.01), 460.894, 19.5975),
+        ((5.99924, 19.5975, 460.894), (5.99242, -6.19633, 46.095), 1691.64, 8.68975),
+    ],
+)
+def test_euler_star_states(left, right, pressure, velocity):
+    found = riemann.euler(left, right, np.array([velocity]), 1.4)[1:, 0]
+    assert found == pytest.approx([velocity, pressure], rel=1e-5, abs=1e-5)
+
+
+def test_dam_breaks_on_wet_and_dry_beds():
+    h, u = riemann.shallow_water((0.005, 0), (0.001, 0), np.array([0.20996, 0.20997]), 9.81)
+    assert [*h, *u] == pytest.approx([0.00253936, 0.001, 0.127280, 0], rel=1e-5)
+    assert riemann.shallow_water((1, 0), (0, 0), np.array([-2, 0, 2.1]), 1)[0] == pytest.approx([1, 4 / 9, 0])
+
+
+@pytest.mark.parametrize(
+    "name", ["burgers_shock", "burgers_sine", "burgers_box", "buckley_leverett", "dam_break", "lax"]
+)
+def test_finite_volumes_converge_to_the_exact_solution(name):
+    problem = problem_of(name)
+    exact = exact_solution(problem, problem.nominal)
+    means = {n: exact(problem.span, centres(problem, 50 * n)).unflatten(1, (n, 50)).mean(2) for n in (100, 400)}
+    coarse, fine = (float(((volumes(problem, n) - means[n]) / problem.scale).abs().mean()) for n in means)
+    assert fine < min(coarse / 2, 4e-3)
+
+
+def test_finite_volumes_have_high_order_on_smooth_data():
+    problem = problem_of("burgers_sine", t_end=0.1)
+    exact = exact_solution(problem, {})
+    errors = [
+        (volumes(problem, n) - exact(0.1, centres(problem, 200 * n)).view(n, 200).mean(1)).abs().mean()
+        for n in (50, 100)
+    ]
+    assert np.log2(errors[0] / errors[1]) > 2.9
+
+
+def test_finite_volumes_at_a_wall_and_an_inflow():
+    water = {"initial": {"h": 1, "u": 1}, "breaks": None, "x_range": [0, 1], "boundary": {"right": "wall"}}
+    assert volumes(problem_of("dam_break", **water), 200)[:, 170].tolist() == pytest.approx([2.17009, 0], abs=3e-3)
+    problem = problem_of(law="burgers", initial={"u": 0}, x_range=[0, 1], t_end=1, boundary={"left": 1})
+    assert float(volumes(problem, 200).mean()) == pytest.approx(0.5, abs=3e-3)
+
+
+def test_metrics_on_a_shifted_step():
+    x, dx = linspace(-1, 1, 20_001)[1::2], linspace(2e-4, 2e-4, 10_000)
+    u, reference = 3.0 * (x < 0.24), 3.0 * (x < 0.2)
+    assert float(metrics.L1Error()(u.double(), reference.double(), dx)) == pytest.approx(0.12)
+    assert float(metrics.L2Error()(u.double(), reference.double(), dx)) == pytest.approx(0.6)
+    assert float(metrics.ShockLocationError()(u, reference, x)) == pytest.approx(0.04, abs=1e-6)
+    assert float(metrics.ResidualVariance()(x, x, dx, 0.2, 0.3)) == pytest.approx(0.6**2 / 12, rel=1e-3)
+    assert metrics.strongest_jump(x.clamp(-0.4, 0.4), x) is None

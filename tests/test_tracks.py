@@ -1,0 +1,159 @@
+"""Track files as people save them, and the curves that come of them."""
+
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pinns
+from pinns import InputError
+from pinns.tables import read_table
+from pinns.tracks.reading import read_track
+
+X = np.linspace(0, 1200, 25)
+POINTS = np.c_[X, 0 * X, 20 + 10 * np.cos(X / 200)].round(4)
+ROWS = [f"{x},{z}" for x, _, z in POINTS]
+CLEAN = "\n".join(["x,z", *ROWS]) + "\n"
+
+
+def saved(text, name="track.csv", encoding="utf-8"):
+    Path(name).write_bytes(text.encode(encoding))
+    return name
+
+
+def points(text, name="track.csv", encoding="utf-8", up=None, unit=None, choice=None):
+    return read_track(saved(text, name, encoding), up, unit, choice).points
+
+
+def track(rows, **options):
+    np.savetxt("track.csv", rows, delimiter=",")
+    return pinns.TrackPINN("track.csv", **options).track
+
+
+def gpx(*tracks):
+    body = "".join(f"<trk><name>{name}</name><trkseg>{''.join(rows)}</trkseg></trk>" for name, rows in tracks)
+    return f'<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{body}</gpx>'
+
+
+NORTH = [f'<trkpt lat="{45 + k / 1000}" lon="13"><ele>{100 - k}</ele></trkpt>' for k in range(5)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace(",", "   ").replace("x   z", "# x z"),
+        "Höhenprofil, März 2024\n\n" + CLEAN.upper().replace("\n", "\n,\n"),
+        CLEAN.replace("x,z", '"X (m)","Height [m]"').replace("1200.0", '"1,200.0"'),
+        "\n".join(ROWS),
+        CLEAN.replace("x,z", "x, y"),
+        "name,z,x\n" + "\n".join(f"p,{z},{x}" for x, _, z in POINTS),
+    ],
+    ids=range(8),
+)
+def test_every_way_of_saving_gives_the_same_points(text, encoding):
+    np.testing.assert_allclose(points(text, encoding=encoding), POINTS)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("100.0,", "NaN,"), r"track.csv, row 4: x is 'NaN'"),
+        (CLEAN.replace("0.0,30.0", "nan,30.0"), r"row 2"),
+        (CLEAN.replace("50.0,", "fifty,"), r"row 3: x is 'fifty'"),
+        (CLEAN + "1250,\n", "row 27: z is ''"),
+        (CLEAN.replace(".", ","), "decimal comma"),
+        ("x,q\n1,2\n3,4\n", "no column 'z'"),
+        ("x,z\n1,2\n1,2\n", "two distinct points"),
+        ("", "no numbers"),
+    ],
+    ids=range(8),
+)
+def test_bad_tables_are_refused_with_the_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        pinns.TrackPINN(saved(text))
+
+
+def test_a_damaged_table_is_read_or_refused():
+    dice, outcomes = random.Random(0), set()
+    for _ in range(300):
+        text = list(CLEAN)
+        for _ in range(dice.randint(1, 4)):
+            text[dice.randrange(len(text))] = dice.choice([*',;"\n\t .-e#\0', "", "inf", "é"])
+        try:
+            outcomes.add(bool(np.isfinite(read_table(saved("".join(text))).numbers([0, 1])).all()))
+        except InputError as error:
+            outcomes.add(str(error)[:9])
+    assert outcomes == {True, "track.csv"}
+
+
+def test_units_and_the_up_axis():
+    np.testing.assert_allclose(points(CLEAN, unit="ft"), POINTS * 0.3048)
+    np.testing.assert_allclose(points(CLEAN.replace("x,", "x (km),")), POINTS * [1000, 1, 1])
+    np.testing.assert_allclose(points("x,y,z\n1,2,3\n4,5,6", up="y"), [[1, -3, 2], [4, -6, 5]])
+
+
+def test_a_nolimits_export_has_y_up_and_banking():
+    names = ["No.", *(part + axis for part in ("Pos", "Front", "Left", "Up") for axis in "XYZ")]
+    rows = [[k, 0, 9, -k, 0, 0, -1, -0.8, 0.6, 0, 0.6, 0.8, 0] for k in range(9)]
+    text = "\r\n".join("\t".join(row) for row in [[f'"{n}"' for n in names], *([str(v) for v in r] for r in rows)])
+    found = pinns.TrackPINN(saved(text)).track
+    assert (found.facts["up"], found.length) == ("y", pytest.approx(8))
+    np.testing.assert_allclose(
+        np.vstack(found.frame(np.array([4.0]))), [[0, 1, 0], [-0.8, 0, 0.6], [0.6, 0, 0.8]], atol=1e-6
+    )
+
+
+def test_gpx():
+    two = gpx(("up", NORTH[::-1]), ("down", NORTH))
+    assert points(gpx(("empty", []), ("down", NORTH)), "a.gpx")[-1] == pytest.approx([0, 444.78, 96], abs=0.01)
+    assert points(two, "a.GPX", choice="down")[0, 2] == points(two, "a.gpx", choice=1)[-1, 2] == 100
+    with pytest.raises(InputError, match=r"gpx_track.*1: up.*2: down"):
+        points(two, "a.gpx")
+    with pytest.raises(InputError, match="point 1 has no height"):
+        points(gpx(("flat", ['<trkpt lat="1" lon="1"/>'] * 3)), "a.gpx")
+    with pytest.raises(InputError, match="not a readable GPX"):
+        points(two[:200], "a.gpx")
+
+
+@pytest.mark.parametrize(
+    ("rows", "length"),
+    [
+        ([[0, 4], [3, 0]], 5),
+        ([[0, 4], [0, 4], [3, 0], [3, 0], [6, -4]], 10),
+        ([[0, 1], [10, 0], [20, 1]], 20.1),
+        ([[x, max(10 - x, 0)] for x in range(21)], 10 + 200**0.5),
+    ],
+)
+def test_few_repeated_and_cornered_points(rows, length):
+    found = track(rows)
+    assert found.length == pytest.approx(length, rel=0.01)
+    assert found.facts["distance_max"] < 1e-3
+    assert np.linalg.norm(found.tangent(np.linspace(0, found.length, 999)), axis=1) == pytest.approx(1, abs=1e-4)
+
+
+def test_noise_is_measured_and_smoothed_away():
+    x = np.linspace(0, 1000, 500)
+    rows = np.c_[x, 30 * np.cos(x / 100) + np.random.default_rng(0).normal(0, 0.3, 500)]
+    found = track(rows)
+    s = np.linspace(50, 950, 200)
+    assert found.facts["distance_rms"] == pytest.approx(0.3, rel=0.25)
+    assert np.abs(found.slope(s) - np.sin(np.arctan(-0.3 * np.sin(found.position(s)[:, 0] / 100)))).max() < 0.03
+    assert track(rows, smoothing=1.0).facts["distance_rms"] == pytest.approx(1, rel=0.1)
+
+
+def test_a_closed_circle_from_points():
+    angle = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    found = track(np.c_[10 * np.cos(angle), 10 * np.sin(angle), 0 * angle], closed=True)
+    assert found.length == pytest.approx(20 * np.pi, rel=1e-4)
+    np.testing.assert_allclose(found.tangent(0), found.tangent(found.length), atol=1e-9)
+
+
+@pytest.mark.parametrize("u", ["u", "u**2", "sqrt(u)"])
+def test_a_formula_may_stall_or_race_at_its_end(u):
+    found = pinns.TrackPINN({"x": f"30 * {u}", "z": f"-40 * {u}"}).track
+    assert found.length == pytest.approx(50)
+    assert found.slope(np.linspace(0, 50, 99)) == pytest.approx(-0.8)
