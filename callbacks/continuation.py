@@ -21,6 +21,12 @@ class Decision(Configured, Callback):
     Any callback may also define `on_stage_end(trainer, model)`, which is called after each good stage.
     """
 
+    serves: type = PINN
+
+    def suit(self, model: Any) -> None:
+        """Raise an InputError if this cannot work with the model. It is called before anything is written."""
+        require(isinstance(model, self.serves), f"{type(self).__name__} cannot serve a {type(model).__name__}")
+
 
 class Continuation(Decision):
     """Runs the phases of each stage, keeps the best weights on fresh points, and retries a stage that fails.
@@ -51,8 +57,16 @@ class Continuation(Decision):
         """Make the failed stage easier; False if that cannot be done."""
         return False
 
+    def retreat(self, model: Any, diverged: bool) -> bool:
+        """Having given up, make the stage that of the weights that were kept; True if the fit can still go on."""
+        return False
+
     def accepts(self, model: Any, loss: float) -> bool:
         return True
+
+    def target(self, model: Any) -> float:
+        """A loss at which the stage is good enough."""
+        return 0.0
 
     def waits(self, model: Any) -> float:
         return self.patience or math.inf
@@ -63,16 +77,12 @@ class Continuation(Decision):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state = state_dict
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        every_round = trainer.limit_val_batches and trainer.check_val_every_n_epoch == 1
-        require(every_round, "the schedule needs the validation loss after every round; leave validation on")
-
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         progress = model.progress
         self._seen = progress.step
         if progress.status == "new":
             self._go_on(model, self.begin(model))
-        elif progress.status == "done" and not progress.note:  # the user may have extended the problem
+        elif progress.status == "done" and not (progress.note and model.is_complete()):  # it may have been extended
             self._go_on(model, self.advance(model))
         trainer.should_stop = progress.status != "running"
 
@@ -110,6 +120,7 @@ class Continuation(Decision):
 
     def _open(self, model: PINN) -> None:
         self.state.update(best=None, good=model.snapshot(), mark=math.inf, waited=0)
+        model.progress.target = 0.0 if model.measurements else self.target(model)
         model.begin_phase(0)
 
     def _succeed(self, trainer: Trainer, model: PINN) -> None:
@@ -135,14 +146,12 @@ class Continuation(Decision):
             progress.caution /= 2 if diverged else 1
             self._open(model)
             return
-        progress.status = "diverged" if diverged else "done"
         what = ", ".join(f"{name} {value:.3g}" for name, value in model.stage.items())
         why = "the loss was not a number" if diverged else "the loss stayed too high"
         progress.note = f"{why} in {self.state['failures']} tries of a stage" + (f" ({what})" if what else "")
-        self.retreat(model)
-
-    def retreat(self, model: Any) -> None:
-        """Having given up, make the stage that of the weights that were kept."""
+        self.state["failures"] = 0
+        self._go_on(model, self.retreat(model, diverged))
+        progress.status = "diverged" if diverged else progress.status
 
 
 class Plateau(Continuation):

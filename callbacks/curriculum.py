@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from lightning.pytorch import Trainer
-
 from pinns import limits
 from pinns.callbacks.windows import TimeContinuation
 from pinns.errors import count, require
@@ -24,8 +22,8 @@ class Curriculum(TimeContinuation):
         super().__init__(patience, gain, retries)
         self.intervals = count("intervals", intervals, limits.STAGES)
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        super().setup(trainer, model, stage)
+    def suit(self, model: Any) -> None:
+        super().suit(model)
         require(not model.marches, "Curriculum needs form: classic; with windows use pinns.callbacks.Windows")
 
     def first(self, model: ODEPINN) -> bool:

@@ -4,14 +4,15 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from lightning.pytorch import Trainer
-
 from pinns import limits
 from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
 from pinns.shock import ShockPINN
 
-LAST_STAGE_PATIENCE = 3  # times that of the others
+LAST_STAGE_PATIENCE = 4  # times that of the others
+STRUGGLING = 3e-9  # a stage whose loss is higher gets as much patience as the last
+# A loss this small adds little to the error that epsilon itself leaves: at the first epsilon, and at any.
+ENOUGH_AT_FIRST, ENOUGH = 1e-9, 1e-12
 
 
 class ParameterContinuation(Continuation):
@@ -48,8 +49,8 @@ class ParameterContinuation(Continuation):
     def milestones(self, model: Any) -> list[float]:
         return self.values
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        super().setup(trainer, model, stage)
+    def suit(self, model: Any) -> None:
+        super().suit(model)
         values = self.milestones(model)
         stages = math.log(values[-1] / values[0], self.ratio) if self.ratio else len(values)
         require(stages <= limits.STAGES, f"the {self.name} schedule has over {limits.STAGES} stages; lower the ratio")
@@ -78,13 +79,14 @@ class ParameterContinuation(Continuation):
             model.stage[self.name] = math.sqrt(model.stage[self.name] * previous["value"])
         return bool(previous)
 
-    def retreat(self, model: Any) -> None:
+    def retreat(self, model: Any, diverged: bool) -> bool:
         if previous := self.state["previous"]:
             model.stage[self.name] = previous["value"]
+        return False
 
     def waits(self, model: Any) -> float:
         last = model.stage[self.name] <= self.milestones(model)[-1]
-        return super().waits(model) * (LAST_STAGE_PATIENCE if last else 1)
+        return super().waits(model) * (LAST_STAGE_PATIENCE if last or self.state["best"]["loss"] > STRUGGLING else 1)
 
 
 class EpsilonReduction(ParameterContinuation):
@@ -99,6 +101,8 @@ class EpsilonReduction(ParameterContinuation):
         retries: Failures in a row after which the fit gives up.
     """
 
+    serves = ShockPINN
+
     def __init__(
         self,
         values: list[float] | None = None,
@@ -111,16 +115,13 @@ class EpsilonReduction(ParameterContinuation):
         super().__init__("epsilon", values, ratio, worse, patience, gain, retries)
         self.ratio = None if values else self.ratio
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        require(isinstance(model, ShockPINN), f"{type(self).__name__} needs a ShockPINN")
-        super().setup(trainer, model, stage)
-
     def milestones(self, model: ShockPINN) -> list[float]:
         first, last = model.epsilon_range()
         if self.values:
             return [*self.values, last] if model.epsilon_end and last < self.values[-1] else self.values
         return [last] if model.problem.still else [first, last]
 
-    def begin(self, model: ShockPINN) -> bool:
-        model.progress.target = 1e-16 if model.problem.still else 0.0
-        return super().begin(model)
+    def target(self, model: ShockPINN) -> float:
+        if model.problem.still:
+            return 1e-4 * ENOUGH
+        return max(ENOUGH_AT_FIRST * model.stage["epsilon"] / self.milestones(model)[0], ENOUGH)

@@ -4,7 +4,7 @@ import torch
 from lightning.pytorch import Trainer
 
 from pinns.callbacks.continuation import Decision
-from pinns.errors import number, require
+from pinns.errors import number
 from pinns.shock import ShockPINN
 
 
@@ -15,11 +15,10 @@ class RefreezeSpeed(Decision):
         most: The largest a, as a multiple of the first. It never falls below the first, which the data set.
     """
 
+    serves = ShockPINN
+
     def __init__(self, most: float = 2.0) -> None:
         self.most = number("most", most, at_least=1)
-
-    def setup(self, trainer: Trainer, model: object, stage: str) -> None:
-        require(isinstance(model, ShockPINN), "RefreezeSpeed needs a ShockPINN")
 
     @torch.no_grad()
     def on_stage_end(self, trainer: Trainer, model: ShockPINN) -> None:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from lightning.pytorch import Trainer
-
 from pinns.callbacks.continuation import Continuation
 from pinns.engine import PINN
 from pinns.errors import number, require
@@ -17,15 +15,13 @@ SHORTEST = 1e-7  # of the pace
 class TimeContinuation(Continuation):
     """Stages in time, after a stage zero if the model has a surrogate to fit."""
 
+    serves = ODEPINN
+
     def first(self, model: Any) -> bool:
         raise NotImplementedError
 
     def following(self, model: Any) -> bool:
         raise NotImplementedError
-
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        require(isinstance(model, ODEPINN), f"{type(self).__name__} needs a TrackPINN or another ODEPINN")
-        super().setup(trainer, model, stage)
 
     def begin(self, model: Any) -> bool:
         if getattr(model, "fits_surrogate", False):
@@ -59,12 +55,12 @@ class Windows(TimeContinuation):
         super().__init__(patience, gain, retries)
         self.residual = residual if residual is None else number("residual", residual, above=0)
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        super().setup(trainer, model, stage)
+    def suit(self, model: Any) -> None:
+        super().suit(model)
         require(model.marches, "Windows needs form: windows and no unknowns; use pinns.callbacks.Curriculum")
 
     def first(self, model: ODEPINN) -> bool:
-        return model.open_window(min(model.pace, model.t_end)) and self._aim(model)
+        return model.open_window(min(model.pace, model.t_end))
 
     def following(self, model: ODEPINN) -> bool:
         end, event = model.first_event()
@@ -74,7 +70,7 @@ class Windows(TimeContinuation):
         easy = model.progress.phase == 0 and model.progress.phase_step < model.phase.steps / 2
         span = model.window["span"] * (1.4 if easy else 1.05)
         span = max(span, model.pace / 2) if event else span
-        return model.open_window(min(span, max(model.t_end - end, SHORTEST * model.pace)), event) and self._aim(model)
+        return model.open_window(min(span, max(model.t_end - end, SHORTEST * model.pace)), event)
 
     def accepts(self, model: ODEPINN, loss: float) -> bool:
         return "surrogate" in model.stage or loss <= model.progress.target
@@ -83,13 +79,15 @@ class Windows(TimeContinuation):
         if "surrogate" in model.stage or model.window["span"] < SHORTEST * model.pace:
             return False
         model.resize(model.window["span"] * 0.6)
-        return self._aim(model)
+        return True
 
-    def retreat(self, model: ODEPINN) -> None:
+    def retreat(self, model: ODEPINN, diverged: bool) -> bool:
         if model.progress.windows:
             model.set_end(model.window["start"])
+        return False
 
-    def _aim(self, model: ODEPINN) -> bool:
+    def target(self, model: ODEPINN) -> float:
+        if "surrogate" in model.stage:
+            return 0.0
         residual = self.residual or (1e-4 if model.constants.ranges else 1e-7)
-        model.progress.target = (residual * max(1, BRIEF * model.pace / model.window["span"])) ** 2
-        return True
+        return (residual * max(1, BRIEF * model.pace / model.window["span"])) ** 2

@@ -13,7 +13,7 @@ model:
     lambda_bc: 1
     width: 24
     depth: 4
-    phases: [{optimizer: adam, steps: 1000, lr: 2.0e-3, clip: 1.0}]
+    phases: [{optimizer: adam, steps: 1000, lr: 2.0e-3, clip: 1.0, redraw: 25}]
     tolerance: 0.03  # a perfect fit at the last epsilon is 0.008 off
 data:
   class_path: pinns.datamodules.ShockDataModule

@@ -31,10 +31,10 @@ class BoxDataModule(Collocation):
         super().__init__(points, validation_points)
         self.gather, self.faces = gather, faces or {}
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
+    def suit(self, model: PINN) -> None:
+        super().suit(model)
         for name in [*([self.gather] if self.gather else []), *(key for face in self.faces.values() for key in face)]:
-            one_of("coordinate", name, self.model.domain)
+            one_of("coordinate", name, model.domain)
 
     def draw(self, model: PINN, dice: Dice, points: int | None, validating: bool) -> Batch:
         points, names = points or 2000, list(model.domain)

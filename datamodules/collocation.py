@@ -18,7 +18,7 @@ from torch import Tensor
 from pinns import limits
 from pinns.configured import Configured
 from pinns.engine import PINN
-from pinns.errors import count
+from pinns.errors import count, require
 from pinns.grid_check import grid
 from pinns.numerics.objective import Batch, Points
 
@@ -72,6 +72,8 @@ class Round:
 class Collocation(Configured, LightningDataModule):
     """Subclass this with `draw`."""
 
+    serves: type = PINN
+
     def __init__(self, points: int | None = None, validation_points: int | None = None) -> None:
         super().__init__()
         for name, value in {"points": points, "validation_points": validation_points}.items():
@@ -83,6 +85,10 @@ class Collocation(Configured, LightningDataModule):
     def draw(self, model: Any, dice: Dice, points: int | None, validating: bool) -> Batch:
         """This rank's points for each condition. `points` is None if the user left the number open."""
         raise NotImplementedError
+
+    def suit(self, model: Any) -> None:
+        """Raise an InputError if this cannot work with the model. It is called before anything is written."""
+        require(isinstance(model, self.serves), f"{type(self).__name__} cannot serve a {type(model).__name__}")
 
     def setup(self, stage: str) -> None:
         assert self.trainer is not None

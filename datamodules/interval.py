@@ -18,6 +18,8 @@ class IntervalDataModule(Collocation):
         validation_points: Points for the validation loss; as many as for training by default.
     """
 
+    serves = ODEPINN
+
     def __init__(self, points: int | None = None, sampling: str = "ends", validation_points: int | None = None) -> None:
         super().__init__(points, validation_points)
         one_of("sampling", sampling, ["ends", "rising", "uniform"])

@@ -30,6 +30,8 @@ class ShockDataModule(Collocation):
         validation_points: Points for the validation loss; as many as for training by default.
     """
 
+    serves = ShockPINN
+
     def __init__(
         self, points: int | None = None, sampling: str = "layers", validation_points: int | None = None
     ) -> None:

@@ -5,6 +5,7 @@ import torch
 from pinns.datamodules.collocation import Collocation, Dice
 from pinns.engine import PINN
 from pinns.numerics.objective import Batch
+from pinns.surrogate import TrackSurrogate
 
 
 def track_samples(dice: Dice, points: int | None) -> Batch:
@@ -19,6 +20,8 @@ class SurrogateDataModule(Collocation):
         points: Their number; 512 by default.
         validation_points: Points for the validation loss; as many as for training by default.
     """
+
+    serves = TrackSurrogate
 
     def draw(self, model: PINN, dice: Dice, points: int | None, validating: bool) -> Batch:
         return track_samples(dice, points)

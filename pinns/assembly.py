@@ -89,6 +89,16 @@ def assemble(
     require(leaders < 2, "schedule has two callbacks that set the stages; keep one")
     require(not any(isinstance(c, callbacks.Decision) for c in own), "put decisions in `schedule`, not in `callbacks`")
     chosen = chosen if leaders else [default_schedule(model)[0], *chosen]
+    data = data or default_data(model)
+    if isinstance(data, datamodules.Collocation):
+        data.suit(model)
+    for callback in chosen:
+        if isinstance(callback, callbacks.Decision):
+            callback.suit(model)
+    model.vet()
+    validates = arguments.get("limit_val_batches") != 0 and arguments.get("check_val_every_n_epoch", 1) == 1
+    require(validates, "the schedule needs the validation loss after every round; leave validation on")
+    require(arguments.get("enable_checkpointing") is not False, "a run always keeps its checkpoint")
     folder = folders.choose(out, ckpt_path, name or type(model).__name__)
     watchers = [callbacks.Tracking(), callbacks.Interrupts()]
     if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in own):
@@ -96,9 +106,8 @@ def assemble(
     watchers += [callbacks.Report(folder), callbacks.SaveRun(folder)]
     if arguments.get("logger") in (None, True):
         arguments["logger"] = TensorBoardLogger(folder, name="", version="", default_hp_metric=False)
-    require(arguments.get("enable_checkpointing") is not False, "a run always keeps its checkpoint")
     arguments |= {"callbacks": [*chosen, *watchers, *own], "default_root_dir": folder, "enable_autolog_hparams": False}
-    return Assembly(data or default_data(model), arguments, folder)
+    return Assembly(data, arguments, folder)
 
 
 def trainer_arguments(given: dict[str, Any]) -> dict[str, Any]:

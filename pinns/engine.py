@@ -18,7 +18,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from pinns import checkpoint
+from pinns import checkpoint, limits
 from pinns.configured import Configured, recall
 from pinns.errors import number, require
 from pinns.measurements import Measurements, read_measurements
@@ -145,6 +145,16 @@ class PINN(Configured, LightningModule):
     def plan(self) -> list[Phase]:
         """The phases of the current stage."""
         return self.phases
+
+    def vet(self) -> None:
+        """Raise an InputError if the model cannot be fitted. It is called before anything is written."""
+        size = sum(p.numel() for p in self.trainable())
+        require(size, f"{type(self).__name__} has no weights to train; create a network in __init__")
+        require(
+            size <= limits.GAUSS_NEWTON_WEIGHTS or all(phase.optimizer != "gauss_newton" for phase in self.phases),
+            f"{size:,} weights are too many for Gauss-Newton (at most {limits.GAUSS_NEWTON_WEIGHTS:,}); "
+            "lower width or depth, or use adam and lbfgs phases",
+        )
 
     def keep(self, key: str, read: Any) -> Any:
         """Read a file once. The plain data goes into the checkpoint, which then needs the file no more."""

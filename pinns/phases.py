@@ -60,12 +60,6 @@ class Phase:
         if self.optimizer == "lbfgs":
             exact: dict[str, Any] = {"tolerance_grad": 0, "tolerance_change": 0, "line_search_fn": "strong_wolfe"}
             return torch.optim.LBFGS(parameters, lr=caution, history_size=self.history, **exact)
-        size = sum(p.numel() for p in parameters)
-        require(
-            size <= limits.GAUSS_NEWTON_WEIGHTS,
-            f"{size:,} weights are too many for Gauss-Newton (at most {limits.GAUSS_NEWTON_WEIGHTS:,}); "
-            "lower width or depth, or use adam and lbfgs phases",
-        )
         return GaussNewton(parameters, damping / caution, marquardt)
 
     def run(self, optimizer: Any, objective: Objective, steps: int, target: float) -> tuple[float, int, int]:

@@ -208,9 +208,9 @@ class TrackPINN(ODEPINN):
     def check(self) -> Outcome:
         return check_ride(self)
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        for c in self.constants.extremes() if self.constants.ranges and stage == "fit" else []:
+    def vet(self) -> None:
+        super().vet()
+        for c in self.constants.extremes() if self.constants.ranges else []:
             ride = car.classical_ride(self.track, self.s0, self.t_end, c, rtol=1e-6)
             if ride.outcome or (ride.turns and c["friction"]):
                 where = ", ".join(f"{name} = {c[name]:g}" for name in self.constants.ranges)

@@ -130,8 +130,8 @@ class ShockPINN(PINN):
     def epsilon_range(self) -> tuple[float, float]:
         """The first and last epsilon. A shock is about epsilon a² / (its jump in wave speed) wide."""
         problem, speed = self.form.problem, self.form.speed
-        unit = min(problem.span, problem.length / speed) * (problem.contrast if len(self.variables) == 1 else 1)
-        first, last = unit / 32, unit * (1e-5 if len(self.variables) == 1 else 2e-6)
+        unit = min(problem.span, problem.length / speed) * problem.contrast
+        first, last = unit / 32, unit * problem.finest
         if self.epsilon_start is not None:
             first = number("epsilon_start", self.epsilon_start, above=0)
         if self.epsilon_end is None:
@@ -190,7 +190,8 @@ class ShockPINN(PINN):
         self.forms = nn.ModuleList([*self.forms[: len(windows) - 1].requires_grad_(False), self._window(windows[-1])])
         generator = torch.Generator().manual_seed(self.progress.seed + self.progress.step)
         self.restore([self.form.net.draw(generator)])
-        self.progress.stage = {"epsilon": self.epsilon_range()[0], "speed": self.form.speed}
+        self.progress.stage = {"window": len(windows) - 1, "end": end, "speed": self.form.speed}
+        self.progress.damping = self.first_damping
 
     def _window(self, window: dict[str, Any]) -> Form:
         data, support = self.problem.initial, self.x_range
@@ -204,7 +205,7 @@ class ShockPINN(PINN):
         return self._form(Problem(self.law, data, self.edges, self.x_range, t_range, settings, support)).to(self.device)
 
     def _form(self, problem: Problem) -> Form:
-        usual = 32 if self.form_name == "classic" else 12 + 2 * len(self.constants.ranges)
+        usual = 32 if self.form_name == "classic" else (12 if problem.lone else 14) + 2 * bool(self.constants.ranges)
         speed = (1 + self.delta) * problem.speed
         return FORMS[self.form_name](
             problem, self.constants, speed, usual if self.width is None else self.width, self.depth

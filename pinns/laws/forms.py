@@ -135,8 +135,7 @@ class Potential(Form):
         flat = (potential.abs() < 1e-10 * self.scale * problem.length).all()
         self.ripples = None if flat else Ripples(x.numpy(), potential.numpy(), problem.periodic, speed)
         # Near a lone jump the solution depends on x/t alone, so t and x start with little say.
-        lone = flat and len(places) == 1 and all(edge.kind != "inflow" for edge in problem.edges)
-        self.gain = 0.2 if lone else 1.0
+        self.gain = 0.2 if problem.lone else 1.0
         inputs = 2 + problem.periodic + len(places) + len(constants.ranges)
         self.net = MLP(inputs, len(self.scale), width, depth, corners=True)
 

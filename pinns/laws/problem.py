@@ -50,10 +50,15 @@ class Problem:
         measured = [self._measure(q, c) for q, c in given]
         self.speed, speeds = max(speed for speed, _, _ in measured), torch.cat([speeds for _, speeds, _ in measured])
         self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
-        self.contrast = min(max(0.1, float((speeds.amax(0) - speeds.amin(0)).max()) / self.speed), 1.0)
+        # The spread of wave speeds as a share of the largest; a system's is that between its families.
+        self.contrast = min(max(0.1, (self.quickest - self.slowest) / self.speed), 1.0)
         self.scale = torch.stack([scale for *_, scale in measured]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
         self.fronts = find_fronts(self, [c for _, c in given])
+        self.finest = 6e-7 if self._has_contact() else 1.5e-5 if len(law.variables) == 1 else 5e-6  # last epsilon
+        # A Riemann problem: one jump between two states.
+        two_states = given[0][0].unique(dim=1).shape[1] <= 2
+        self.lone = two_states and len(self.fronts) == 1 and not self.periodic
 
     def flux(self, q: Tensor, c: Named) -> Tensor:
         return self.law.flux(self.fenced(q), c)
@@ -104,6 +109,13 @@ class Problem:
         if active and self.edges[1].kind == "open":
             high = max(high, max(active) + rightward * self.span)
         return low, high
+
+    def _has_contact(self) -> bool:
+        """Whether the speed of some wave does not change across it. Such a wave spreads as the root of epsilon."""
+        flux, q = partial(self.flux, c=self.nominal), self.data(linspace(*self.support, 33), self.nominal).mean(1, True)
+        speeds, waves = (part.real for part in torch.linalg.eig(flux_jacobian(flux, q)[0].nan_to_num(0, 0, 0)))
+        nudged = wave_speeds(flux, q + 1e-3 * waves / (waves / self.scale).norm(dim=0))
+        return bool((nudged - speeds[:, None]).abs().amin() < 1e-9 * self.speed)
 
     def _given_states(self, c: Named) -> Tensor:
         """The initial and inflow states, checked."""

@@ -1,0 +1,57 @@
+"""The manual's examples, in short form."""
+
+import math
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import fit, gauss_newton, metrics
+from lightning.pytorch import Trainer
+from scipy.special import ellipj, ellipk
+
+import pinns
+from pinns.datamodules import BoxDataModule
+
+EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+
+
+def test_the_pendulum_with_a_plain_trainer():
+    model = runpy.run_path(str(EXAMPLES / "pendulum.py"))["Pendulum"](periods=2)
+    assembly = pinns.assemble(model, "run")
+    Trainer(**assembly.trainer_args).fit(model, assembly.data)
+    t, k = np.linspace(0, model.t_end, 500), math.sin(1.5)
+    np.testing.assert_allclose(
+        pinns.Solution(model)(t)[:, 0], 2 * np.arcsin(k * ellipj(ellipk(k * k) - t, k * k)[0]), atol=1e-4
+    )
+
+
+def test_viscous_burgers():
+    example = runpy.run_path(str(EXAMPLES / "viscous_burgers.py"))
+    sharp = example["ViscousBurgers"]().reference(np.array([[1.6037 / math.pi], [1e-6]]), {})
+    assert sharp / 1e-6 == pytest.approx(-152.00516, rel=1e-5)  # Basdevant et al. (1986)
+    example["solve"](example["ViscousBurgers"](nu=0.03, width=8, steps=60, tolerance=1e-3), points=800, out="run")
+    assert [stage["nu"] for stage in metrics()["stages"]] == [0.05, 0.03]
+
+
+class Decay(pinns.PINN):
+    """y' = -y and y(0) = 1, with a network and a condition of its own."""
+
+    def __init__(self):
+        super().__init__({"t": (0, 2)}, ["y"], phases=[gauss_newton(40)])
+        self.net = torch.nn.Sequential(torch.nn.Linear(1, 10), torch.nn.SiLU(), torch.nn.Linear(10, 1))
+
+    def forward(self, points):
+        return self.net(points.T).T
+
+    def residuals(self, condition, points):
+        y = pinns.Jet.variables(points)[0].through(self.net)
+        return {"start": y.value - 1} if condition == "start" else {"decay": y.first[0] + y.value}
+
+
+def test_a_network_of_ones_own(capsys):
+    _, found = fit(Decay(), data=BoxDataModule(64, faces={"start": {"t": 0}}))
+    assert pinns.load("run")([0.5, 2])[:, 0] == pytest.approx(np.exp([-0.5, -2]), abs=1e-4)
+    assert found["error"] is None
+    assert "NOT CHECKED" in capsys.readouterr().out
