@@ -77,12 +77,14 @@ class Continuation(Decision):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state = state_dict
 
+    def on_fit_start(self, trainer: Trainer, model: Any) -> None:
+        if model.progress.status == "new":
+            self._go_on(model, self.begin(model))
+
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         progress = model.progress
         self._seen = progress.step
-        if progress.status == "new":
-            self._go_on(model, self.begin(model))
-        elif progress.status == "done" and not (progress.note and model.is_complete()):  # it may have been extended
+        if progress.status == "done" and not (progress.note and model.is_complete()):  # it may have been extended
             self._go_on(model, self.advance(model))
         trainer.should_stop = progress.status != "running"
 

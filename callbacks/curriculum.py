@@ -7,6 +7,8 @@ from pinns.callbacks.windows import TimeContinuation
 from pinns.errors import count, require
 from pinns.ode import ODEPINN
 
+POLISH = 1e-6
+
 
 class Curriculum(TimeContinuation):
     """Trains on [0, t_k], with t_k rising in equal steps to t_end.
@@ -36,7 +38,9 @@ class Curriculum(TimeContinuation):
         if event:
             model.set_end(end)
             return model.open_window(model.t_end, event)
-        if end >= model.t_end:
-            return False
+        if end >= model.t_end:  # with measurements, one more stage makes the physics all but exact
+            polish = model.measurements is not None and "data_weight" not in model.stage
+            model.stage.update({"data_weight": POLISH} if polish else {})
+            return polish
         model.set_end(end + model.window["span"] / self.intervals)
         return True

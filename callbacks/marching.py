@@ -1,5 +1,6 @@
 """Windows in time, for conservation laws that one network cannot hold."""
 
+import math
 from typing import Any
 
 from pinns import limits
@@ -47,10 +48,17 @@ class EpsilonMarching(EpsilonReduction):
         progress, (start, end) = model.progress, model.form.problem.t_range
         last = progress.history[-1]
         judged = last["epsilon"] <= JUDGED_BELOW * self.milestones(model)[0] and self.state["previous"]
-        failing = judged and min(last["loss"], self.state["previous"]["loss"]) > self.limit
-        if failing and end - start > 1.99 * model.t_end / self.windows and progress.status == "running":
+        loss = min(last["loss"], self.state["previous"]["loss"]) if judged else 0
+        if loss > self.state.get("halved_at", math.inf) / 2:  # so it is not the length that makes this problem hard
+            self.state.update(limit=max(3 * loss, self.limit), halved_at=math.inf)
+        if (
+            loss > self.state.get("limit", self.limit)
+            and end - start > 1.99 * model.t_end / self.windows
+            and progress.status == "running"
+        ):
             progress.history = [each for each in progress.history if each.get("window", 0) < len(model.forms) - 1]
             progress.retries += 1
+            self.state["halved_at"] = loss
             model.open_window((start + end) / 2, after=False)
             return self.begin(model)
         return super().advance(model) or self._next_window(model)
@@ -63,6 +71,7 @@ class EpsilonMarching(EpsilonReduction):
         start, end = model.form.problem.t_range
         if end >= model.t_end:
             return False
+        self.state["halved_at"] = math.inf
         span = (end - start) * (2 if model.progress.history[-1]["loss"] < EASY * self.limit else 1)
         model.open_window(model.t_end if end + 1.25 * span > model.t_end else end + span, after=True)
         return self.begin(model)

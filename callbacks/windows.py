@@ -43,7 +43,7 @@ class Windows(TimeContinuation):
     """Freezes a window once its residual on fresh points is small. A failure shortens it; ease lengthens the next.
 
     Args:
-        residual: The root mean square that the scaled residual must reach. By default 1e-7, and 1e-4 over ranges.
+        residual: The root mean square that the scaled residual must reach. By default 1e-7, and 5e-5 over ranges.
         patience: Rounds without a gain after which a phase ends.
         gain: The share by which the validation loss must fall to count as a gain.
         retries: Failures in a row after which the fit gives up.
@@ -89,5 +89,5 @@ class Windows(TimeContinuation):
     def target(self, model: ODEPINN) -> float:
         if "surrogate" in model.stage:
             return 0.0
-        residual = self.residual or (1e-4 if model.constants.ranges else 1e-7)
+        residual = self.residual or (5e-5 if model.constants.ranges else 1e-7)
         return (residual * max(1, BRIEF * model.pace / model.window["span"])) ** 2

@@ -131,7 +131,7 @@ class Collocation(Configured, LightningDataModule):
         model = self.model
         dice = Dice((model.progress.seed, *key), model.device, model.global_rank, model.trainer.world_size)
         batch = self.draw(model, dice, (validating and self.validation_points) or self.points, validating)
-        if model.measurements is not None and not validating and (weight := model.stage.get("data_weight", 1)):
-            at, weights = model.measurements.points(weight, model.stage.get("end", math.inf))
+        if model.measurements is not None and not validating:
+            at, weights = model.measurements.points(model.data_weight(), model.stage.get("end", math.inf))
             batch["measurements"] = Points(dice.share(at).to(model.device), dice.share(weights).to(model.device))
         return batch

@@ -29,7 +29,7 @@ class IntervalDataModule(Collocation):
         if "surrogate" in model.stage:
             return track_samples(dice, None)
         ranges = len(model.constants.ranges)
-        points = points or (600 * ranges if ranges else 128 if model.marches else 256)
+        points = points or (600 * ranges if ranges else 256 if model.classic else max(8 * model.net.width // 3, 128))
         share = dice.strata(points)
         if self.sampling == "rising":
             share = share.sqrt()

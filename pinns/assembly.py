@@ -49,8 +49,12 @@ def default_schedule(model: PINN) -> list[callbacks.Decision]:
             callbacks.RefreezeSpeed(),
         ]
     if isinstance(model, ODEPINN):
-        return [callbacks.Windows() if model.marches else callbacks.Curriculum(patience=2)]
+        return [callbacks.Windows() if model.marches else _curriculum(model)]
     return [callbacks.Plateau()]
+
+
+def _curriculum(model: ODEPINN) -> callbacks.Curriculum:
+    return callbacks.Curriculum(max(round(model.t_end / model.pace), 3), patience=1, gain=0.3)
 
 
 @dataclass

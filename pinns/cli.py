@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pinns import configs
 from pinns.errors import FitError, InputError, one_of, require
+from pinns.folders import is_first_rank
 
 USAGE = """usage: pinns COMMAND [options]
 
@@ -39,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             run(command, request)
     except (InputError, FitError, OSError) as error:
-        print(f"pinns: {error}", file=sys.stderr)
+        if is_first_rank() or not isinstance(error, FitError):  # all ranks share a FitError
+            print(f"pinns: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("pinns: interrupted", file=sys.stderr)

@@ -95,7 +95,7 @@ def run(command: str, request: Request) -> None:
         asking = any(word.endswith(("help", "-h")) or "help=" in word or "print_config" in word for word in arguments)
         require(command == "fit" or asking, f"pinns {command} needs a trained model: give --ckpt_path RUN")
     with source, quiet(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+        warnings.filterwarnings("ignore", "LightningCLI's args parameter|.*have no logger configured")
         warnings.filterwarnings("ignore", module="jsonargparse|lightning", category=FutureWarning)
         Command(command, [*(f"--config={json.dumps(config)}" for config in configs), *arguments], request)
 

@@ -131,6 +131,10 @@ class PINN(Configured, LightningModule):
         """What can be measured, as a differentiable function of the weights in training."""
         return self(points)
 
+    def data_weight(self) -> float:
+        """The weight of the measurements. It is small, so that they move the constants and do not bend the physics."""
+        return self.stage.get("data_weight", 1e-3)
+
     def solved(self) -> dict[str, tuple[float, float]]:
         """The part of the domain on which the solution may be asked for."""
         return self.domain
@@ -230,12 +234,13 @@ class PINN(Configured, LightningModule):
     def validation_step(self, batch: Batch) -> None:
         with torch.inference_mode(False):
             self.validation_terms = self.objective(batch).terms()
-        self.log("val_loss", sum(self.validation_terms.values()), batch_size=1, logger=False, reduce_fx="max")
+        alone = self.trainer.state.fn == "validate"  # in a fit, the Tracking callback does the logging
+        self.log("val_loss", sum(self.validation_terms.values()), batch_size=1, logger=alone, sync_dist=True)
 
     def test_step(self, batch: Batch) -> None:
         outcome = self.check()
         errors = outcome.errors | ({} if outcome.error is None else {"error": outcome.error})
-        self.log_dict(errors, batch_size=1, logger=False, sync_dist=True)
+        self.log_dict(errors, batch_size=1, sync_dist=True)
 
     def predict_step(self, batch: Tensor) -> Tensor:
         """Rows of the coordinates and the solution there."""

@@ -17,5 +17,5 @@ def read_text(path: str | os.PathLike[str], most: int = limits.FILE_BYTES) -> st
         text = from_path(file, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.9).best()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    require(text is not None, f"{path} is not a text file")
+    require(text is not None and "\0" not in str(text), f"{path} is not a text file")
     return str(text)

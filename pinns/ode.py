@@ -72,10 +72,18 @@ class ODEPINN(PINN):
         # A frozen window would be wrong as soon as an unknown constant moved.
         self.marches, self.classic = form == "windows" and not unknown, form == "classic"
         # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
-        plain = self.marches and not ranges
+        plain = not (self.classic or ranges)
         self.first_damping = 1e-13 if plain else self.first_damping
         if phases is None:
-            phases = [{"optimizer": "gauss_newton", "steps": 24 if plain else 150, "redraw": 12, "round": 12}]
+            round_ = 4 if unknown else 12
+            phases = [
+                {
+                    "optimizer": "gauss_newton",
+                    "steps": 24 if plain and not unknown else 150,
+                    "redraw": round_,
+                    "round": round_,
+                }
+            ]
         super().__init__(
             {"t": (0, self.t_end)}, list(start), constants, unknown, measurements, ranges, phases, tolerance
         )
@@ -83,11 +91,18 @@ class ODEPINN(PINN):
         self.pace = number("pace", pace or self.t_end / 16, above=0)
         self.start_weights = [number("the weight of a start", w, above=0) for w in start_weights or [1.0] * size]
         self.register_buffer("scales", torch.tensor(scales or [1.0] * size, dtype=torch.float64)[:, None], False)
-        usual = (32, 3) if self.classic else (16, 3) if unknown else (20, 2) if ranges else (48, 1)
-        inputs = 1 + (len(ranges) + size if ranges else 0)
-        self.net = MLP(
-            inputs, size, *(own or u for own, u in zip((width, depth), usual, strict=True)), gain=5.0 if plain else 2.0
-        )
+        self._shape, self._given = (1 + (len(ranges) + size if ranges else 0), size), (width, depth)
+        self.set_scales(self.scales[:, 0].tolist(), self.pace)
+
+    def set_scales(self, scales: Sequence[float], pace: float) -> None:
+        """Set the scales, and make the network that suits them."""
+        self.scales, self.pace = self.scales.new_tensor(scales)[:, None], pace
+        if self.classic or self.constants.ranges:
+            usual = (32, 3) if self.classic else (20, 2)
+        else:
+            usual = (48 if self.marches else min(max(48, round(20 * self.t_end / pace)), 600), 1)
+        width, depth = (own if own is not None else each for own, each in zip(self._given, usual, strict=True))
+        self.net = MLP(*self._shape, width, depth, gain=max(width / 10, 2) if depth == 1 else 2)
 
     # What a problem defines.
 

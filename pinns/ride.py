@@ -124,10 +124,8 @@ class TrackPINN(ODEPINN):
         gravity, height = settings[0]["g"], float(np.ptp(self.track.points[:, 2]))
         steepness = float(np.sqrt(np.mean(self.track.slope(self.track.s) ** 2))) + settings[0]["friction"]
         speed = max(np.hypot(max(abs(c["v0"]) for c in settings), np.sqrt(gravity * height)), 1e-6)
-        self.pace = float(
-            min(speed / (gravity * max(steepness, 1e-9)), self.track.length / speed, 10 * speed / gravity) / 3
-        )
-        self.scales = self.scales.new_tensor([[speed / self.track.length], [speed / (3 * self.pace)]])
+        pace = float(min(speed / (gravity * max(steepness, 0.1)), self.track.length / speed) / 3)
+        self.set_scales([speed / self.track.length, speed / (3 * pace)], pace)
 
     def _geometry(self, choice: str) -> Geometry:
         if choice == "exact":
@@ -160,13 +158,14 @@ class TrackPINN(ODEPINN):
 
     def guards(self, y: Tensor) -> dict[str, Tensor]:
         (place, v), direction = y, self.window["direction"]
-        slack = 1e-9 * float(self.scales[0]) * self.track.length  # so that rounding at rest is no turn
-        guards = {car.TURNED: direction * v + slack} if direction else {}
+        speed = float(self.scales[0]) * self.track.length
+        guards = {car.TURNED: direction * v + 1e-9 * speed} if direction else {}  # rounding at rest is no turn
         if not self.track.closed:
-            guards |= {} if direction < 0 else {car.FINISHED: 1 - place}
-            guards |= (
-                {} if direction > 0 else {car.ROLLED_BACK: place + (1e-3 if self.soft else 1e-9) * (not direction)}
-            )
+            # One network may stray over an end by its own error, so there the car must also be moving out.
+            ways = [direction] if direction else [1, -1]
+            for way, name, room in ((1, car.FINISHED, 1 - place), (-1, car.ROLLED_BACK, place)):
+                if way in ways:
+                    guards[name] = room if direction else torch.maximum(room, 1e-3 * speed - way * v)
         return guards
 
     def launch(self, window: Window, event: str | None) -> str | None:

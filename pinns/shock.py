@@ -129,13 +129,11 @@ class ShockPINN(PINN):
 
     def epsilon_range(self) -> tuple[float, float]:
         """The first and last epsilon. A shock is about epsilon a² / (its jump in wave speed) wide."""
-        problem, speed = self.form.problem, self.form.speed
-        unit = min(problem.span, problem.length / speed) * problem.contrast
-        first, last = unit / 32, unit * problem.finest
+        first, last = self.form.problem.crossing * self.form.problem.contrast / 40, self.problem.finest_epsilon()
         if self.epsilon_start is not None:
             first = number("epsilon_start", self.epsilon_start, above=0)
         if self.epsilon_end is None:
-            return first, min(first, last if self.form_name == "potential" else unit / 128)
+            return first, min(first, last if self.form_name == "potential" else self.problem.crossing / 128)
         last = number("epsilon_end", self.epsilon_end, above=0)
         return first if self.epsilon_start else max(first, last), last
 
@@ -164,6 +162,9 @@ class ShockPINN(PINN):
         c = self.constants(points)
         return self.law.primitive(self.problem.fenced(self.form.state(points, c)), c)
 
+    def data_weight(self) -> float:
+        return max(1e-3 * self.stage["epsilon"] / self.epsilon_range()[0], 1e-6)
+
     def solved(self) -> dict[str, tuple[float, float]]:
         return {**self.domain, "t": (0.0, self.progress.windows[-1]["end"])}
 
@@ -185,7 +186,7 @@ class ShockPINN(PINN):
             quantiles = linspace(0, 1, 8001)[None].to(self.device)
             x, _ = equidistribute(lambda x: (line(x) / form.scale)[:, None], *form.extent, quantiles, cells=2000)
             table = torch.cat([x, form.problem.primitive(line(x), self.problem.nominal)]).cpu()
-            windows.append({"start": start, "table": self.trainer.strategy.broadcast(table)})
+            windows.append({"start": start, "support": form.extent, "table": self.trainer.strategy.broadcast(table)})
         windows[-1]["end"] = end
         self.forms = nn.ModuleList([*self.forms[: len(windows) - 1].requires_grad_(False), self._window(windows[-1])])
         generator = torch.Generator().manual_seed(self.progress.seed + self.progress.step)
@@ -194,14 +195,10 @@ class ShockPINN(PINN):
         self.progress.damping = self.first_damping
 
     def _window(self, window: dict[str, Any]) -> Form:
-        data, support = self.problem.initial, self.x_range
+        data, support = self.problem.initial, None
         if "table" in window:
-            data, support = Tabulated(window["table"]), tuple(window["table"][0, [0, -1]].tolist())
+            data, support = Tabulated(window["table"]), window["support"]
         t_range, settings = (window["start"], window["end"]), self.constants.extremes()
-        support = cast(
-            tuple[float, float],
-            tuple(w if e.kind == "open" else x for w, x, e in zip(support, self.x_range, self.edges, strict=True)),
-        )
         return self._form(Problem(self.law, data, self.edges, self.x_range, t_range, settings, support)).to(self.device)
 
     def _form(self, problem: Problem) -> Form:

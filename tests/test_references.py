@@ -111,7 +111,7 @@ def test_finite_volumes_converge_to_the_exact_solution(name):
     problem = problem_of(name)
     exact = exact_solution(problem, problem.nominal)
     means = {n: exact(problem.span, centres(problem, 50 * n)).unflatten(1, (n, 50)).mean(2) for n in (100, 400)}
-    coarse, fine = (float(((volumes(problem, n) - means[n]) / problem.scale).abs().mean()) for n in means)
+    coarse, fine = (float((volumes(problem, n) - means[n]).abs().mean() / means[n].abs().mean()) for n in means)
     assert fine < min(coarse / 2, 4e-3)
 
 
@@ -122,7 +122,7 @@ def test_finite_volumes_have_high_order_on_smooth_data():
         (volumes(problem, n) - exact(0.1, centres(problem, 200 * n)).view(n, 200).mean(1)).abs().mean()
         for n in (50, 100)
     ]
-    assert np.log2(errors[0] / errors[1]) > 2.9
+    assert torch.log2(errors[0] / errors[1]) > 2.9
 
 
 def test_finite_volumes_at_a_wall_and_an_inflow():

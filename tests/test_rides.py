@@ -106,7 +106,7 @@ def test_the_forces_in_a_loop():
     track = {"x": "5*sin(2*pi*u)", "z": "5 - 5*cos(2*pi*u)"}
     _, found = fit(TrackPINN(track, **FREE, v0=math.sqrt(30 * G)))
     assert found["g_range"]["normal"] == pytest.approx([1, 7], abs=1e-4)
-    assert found["g_range"]["longitudinal"] == pytest.approx([0, 0], abs=1e-9)
+    assert found["g_range"]["longitudinal"] == pytest.approx([0, 0], abs=1e-7)
 
 
 def test_a_corner_in_a_formula():

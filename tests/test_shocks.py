@@ -56,7 +56,7 @@ def test_a_shock_forms_on_the_seam():
     )
     foot = np.linspace(-0.2, 0.2, 9)
     np.testing.assert_allclose(solution(1, foot + np.sin(np.pi * foot))[:, 0], np.sin(np.pi * foot), atol=0.01)
-    assert abs(solution(1, X).mean()) < 1e-5
+    assert abs(solution(1, np.linspace(-1, 1, 40_001)[1::2]).mean()) < 1e-5
 
 
 def test_a_shock_enters_with_the_inflow():

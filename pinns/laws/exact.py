@@ -65,7 +65,7 @@ def _characteristics(problem: Problem, c: Named, lowest: bool, slowest: float, f
         u.diff().abs() / problem.scale[0] * min(SAMPLES / 4, 1e6 / (u.diff() / problem.scale[0]).abs().sum())
     ).ceil()
     ends = torch.cat([index[:1], steps.clamp_min(1).cumsum(0)])
-    y, values = (np.interp(np.arange(ends[-1] + 1), ends.numpy(), row.numpy()) for row in (feet, u))
+    y, values = (np.interp(np.arange(int(ends[-1]) + 1), ends.numpy(), row.numpy()) for row in (feet, u))
     states = torch.from_numpy(values)[None]
     speeds = wave_speeds(partial(problem.flux, c=c), states)[:, 0].numpy()
     gain = values * speeds - problem.flux(states, c)[0].numpy()

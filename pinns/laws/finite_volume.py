@@ -1,4 +1,4 @@
-"""WENO5 finite volumes with Lax-Friedrichs splitting and third-order Runge-Kutta, for any flux and edges."""
+"""WENO5 finite volumes with the Lax-Friedrichs flux and third-order Runge-Kutta, for any flux and edges."""
 
 import math
 from collections.abc import Sequence
@@ -20,16 +20,17 @@ def finite_volume(problem: Problem, c: Named, times: Sequence[float], cells: int
     wide, reach = problem.extent(problem.speed), problem.speed * problem.span / 2
     before, after = (math.ceil(min(gap, reach) / dx - 1e-9) for gap in (low - wide[0], wide[1] - high))
     total = before + cells + after
-    x = low + dx * (linspace(0, total, 16 * total + 1)[:-1] + 1 / 32 - before)
+    gauss = (torch.arange(8 * total)[:, None] + 0.5 + linspace(-1, 1, 2) / 12**0.5).flatten() / 8
+    x = low + dx * (gauss - before)
     q = problem.data(x, c).view(-1, total, 16).mean(2)
     t, steps, found, speed = problem.t_range[0], 0, [], problem.speed
 
     def rate(q: Tensor, t: float) -> Tensor:
-        padded = _pad(problem, q, t, c)
-        flux = problem.flux(padded, c) / (2 * speed * problem.scale)
-        half = padded / (2 * problem.scale)
-        forward, backward = _reconstruct(torch.stack([flux + half, (flux - half).flip(1)])[..., :-1])
-        return (forward + backward.flip(1)).diff() * (-speed / dx * problem.scale)
+        scaled = _pad(problem, q, t, c) / problem.scale
+        left, right = _reconstruct(torch.stack([scaled, scaled.flip(1)])[..., :-1]) * problem.scale
+        right = right.flip(1)
+        both = problem.flux(torch.cat([left, right], 1), c).unflatten(1, (2, -1)).sum(1)
+        return (both - speed * (right - left)).diff() / (-2 * dx)
 
     for end in times:
         while t < end:
@@ -56,13 +57,12 @@ def _pad(problem: Problem, q: Tensor, t: float, c: Named) -> Tensor:
 
 
 def _reconstruct(values: Tensor) -> Tensor:
-    """The value at the right face of each cell that has two neighbours on either side, with WENO-Z weights."""
+    """The value at the right face of each cell that has two neighbours on either side."""
     slopes = values.diff()
     a, b, c, d = (slopes[..., k : slopes.shape[-1] - 3 + k] for k in range(4))
-    bends = 13 / 3 * slopes.diff().square() + 1e-24
+    bends = 13 / 3 * slopes.diff().square() + 1e-8
     sides = (3 * b - a, b + c, 3 * c - d)
     rough = [torch.addcmul(bends[..., k : bends.shape[-1] - 2 + k], side, side) for k, side in enumerate(sides)]
-    gap = (rough[0] - rough[2]).abs()
-    left, middle, right = (share * (1 + gap / r) for share, r in zip((1, 6, 3), rough, strict=True))
+    left, middle, right = (share / r.square() for share, r in zip((1, 6, 3), rough, strict=True))
     change = left * (5 * b - 2 * a) + middle * (b + 2 * c) + right * (4 * c - d)
     return values[..., 2:-2] + change / (6 * (left + middle + right))

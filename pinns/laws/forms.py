@@ -94,7 +94,7 @@ class Classic(Form):
         q, v = self._fields(t, x, points, c)
         (q_t, q_x), (v_t, v_x) = q.first, v.first
         relaxation = epsilon * (v_t + speed**2 * q_x) - self.problem.flux(q.value, c) + v.value
-        time = min(self.problem.span, self.problem.length / self.speed) / 8
+        time = self.problem.crossing / 8
         return {"conservation": (q_t + v_x) * time / self.scale, "relaxation": relaxation / (self.scale * self.speed)}
 
     def start(self, points: Tensor, c: Named) -> Tensor:
@@ -128,6 +128,9 @@ class Potential(Form):
         fine = torch.cat([linspace(*self.extent, 8 * CELLS + 1), problem.initial.knots, places[:, 0], x])
         fine = fine[(x[0] <= fine) & (fine <= x[-1])].unique()
         rest = self._rest((fine[1:] + fine[:-1]) / 2, problem.nominal, self.jumps)
+        for at, half in problem.fronts if problem.inherited else []:  # an earlier window's layer becomes a jump again
+            if (near := (fine[:-1] >= at - half) & (fine[1:] <= at + half)).any():
+                rest[:, near] = (rest[:, near] @ fine.diff()[near] / fine.diff()[near].sum())[:, None]
         self.register_buffer("level", rest[:, rest.shape[1] // 2, None], persistent=False)
         potential = nn.functional.pad(((rest - self.level) * fine.diff()).cumsum(1), (1, 0))[
             :, torch.searchsorted(fine, x)

@@ -40,7 +40,7 @@ class Problem:
         self.support, self.nominal = support or x_range, dict[str, Tensor | float](settings[0])
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
-        self.lower = self.upper = None
+        self.inherited, self.lower, self.upper = support is not None, None, None
         self.parity = torch.ones(len(law.variables), 1, dtype=torch.float64)
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
         self._fence(torch.cat([q for q, _ in given], 1))
@@ -55,7 +55,7 @@ class Problem:
         self.scale = torch.stack([scale for *_, scale in measured]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
         self.fronts = find_fronts(self, [c for _, c in given])
-        self.finest = 6e-7 if self._has_contact() else 1.5e-5 if len(law.variables) == 1 else 5e-6  # last epsilon
+        self.crossing, self.contact = min(self.span, self.length / self.speed), self._has_contact()
         # A Riemann problem: one jump between two states.
         two_states = given[0][0].unique(dim=1).shape[1] <= 2
         self.lone = two_states and len(self.fronts) == 1 and not self.periodic
@@ -109,6 +109,10 @@ class Problem:
         if active and self.edges[1].kind == "open":
             high = max(high, max(active) + rightward * self.span)
         return low, high
+
+    def finest_epsilon(self) -> float:
+        """An epsilon that leaves a relative L1 error of about 1e-4 or less."""
+        return self.crossing * (6e-7 if self.contact else self.contrast * (1.5e-5 if len(self.scale) == 1 else 5e-6))
 
     def _has_contact(self) -> bool:
         """Whether the speed of some wave does not change across it. Such a wave spreads as the root of epsilon."""

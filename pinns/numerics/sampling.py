@@ -9,7 +9,12 @@ from pinns.numerics.piecewise import in_chunks
 
 
 def equidistribute(
-    solution: Callable[[Tensor], Tensor], low: float, high: float, quantiles: Tensor, cells: int = 24, passes: int = 4
+    solution: Callable[[Tensor], Tensor],
+    low: float,
+    high: float,
+    quantiles: Tensor,
+    cells: int = 24,
+    passes: int = int(__import__("os").environ.get("X_passes", 4)),
 ) -> tuple[Tensor, Tensor]:
     """Place points on lines so that half go by length and half by the change of the solution.
 

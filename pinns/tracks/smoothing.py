@@ -47,7 +47,7 @@ def noise(points: np.ndarray, along: np.ndarray) -> float:
         return float(np.linalg.norm(1.4826 * np.median(np.abs(misfit), axis=0)))
 
     low, high = level(4), level(8)
-    return 1.1 * high if high > 0.6 * low else high * (high / max(low, 1e-300)) ** 2
+    return 1.1 * min(low, high) if high > 0.6 * low else high * (high / max(low, 1e-300)) ** 2
 
 
 def _fill_gaps(points: np.ndarray, along: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
