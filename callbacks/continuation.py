@@ -84,13 +84,14 @@ class Continuation(Decision):
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         progress = model.progress
         self._seen = progress.step
+        require(self.state["good"] or not progress.step, f"this run was not begun with {type(self).__name__}")
         if progress.status == "done" and not (progress.note and model.is_complete()):  # it may have been extended
             self._go_on(model, self.advance(model))
         trainer.should_stop = progress.status != "running"
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         progress, state = model.progress, self.state
-        if progress.step == self._seen:
+        if progress.step == self._seen or not model.validation_terms:  # a round that the Trainer's limits cut short
             return
         self._seen, loss = progress.step, sum(model.validation_terms.values())
         if not math.isfinite(loss + model.training_loss):

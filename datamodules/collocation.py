@@ -91,8 +91,8 @@ class Collocation(Configured, LightningDataModule):
         require(isinstance(model, self.serves), f"{type(self).__name__} cannot serve a {type(model).__name__}")
 
     def setup(self, stage: str) -> None:
-        assert self.trainer is not None
-        self.trainer.reload_dataloaders_every_n_epochs = 1  # a round's length depends on the phase
+        trainer: Any = self.trainer
+        trainer.reload_dataloaders_every_n_epochs = 1  # a round's length depends on the phase
 
     @property
     def model(self) -> PINN:

@@ -64,7 +64,7 @@ def refuse_other_problem(contents: dict[str, Any], model: dict[str, Any], extend
     require(names[0] == names[1], f"the checkpoint holds a {names[0]}, not a {names[1]}")
     for name, new in model["init_args"].items():
         old = saved["init_args"].get(name, new)
-        if old == new or name in contents["pinns"]["files"]:
+        if old == new:
             continue
         change = f"{name} cannot change from {old!r} to {new!r} on resume"
         require(name in extendable, f"{change}; only {', '.join(extendable)} can. Start a new fit instead")

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from pinns import checkpoint, limits
 from pinns.configured import Configured, recall
@@ -218,6 +219,10 @@ class PINN(Configured, LightningModule):
         self.double()
         self.progress.seed = self.trainer.strategy.broadcast(self.progress.seed)
 
+    def on_fit_start(self) -> None:
+        if isinstance(self.trainer.model, DistributedDataParallel):
+            self.trainer.model.broadcast_buffers = False  # ours never change
+
     def configure_optimizers(self) -> Any:
         return self.phase.build(self.trainable(), self.progress.damping, self.marquardt, self.progress.caution)
 
@@ -225,7 +230,10 @@ class PINN(Configured, LightningModule):
         progress, phase = self.progress, self.phase
         optimizer: Any = self.optimizers()
         steps = min(phase.steps_per_batch, phase.steps - progress.phase_step)
+        if steps < 1:  # the first round of an extended run is sized before its stage is set
+            return
         self.training_loss, steps, evaluations = phase.run(optimizer, self.objective(batch), steps, progress.target / 4)
+        self.validation_terms = {}
         progress.step += steps
         progress.phase_step += steps
         progress.evaluations += evaluations

@@ -13,8 +13,8 @@ ROOT = Path("runs")
 
 def choose(out: str | os.PathLike[str] | None, resumed: str | os.PathLike[str] | None, name: str) -> Path:
     """The run's folder, created and known to be writable. Rank 0 alone makes the choice, and the others learn it."""
-    home = resumed and Path(resumed).expanduser()
-    home = home and (home if home.is_dir() else home.parent)
+    home = Path(resumed).expanduser() if resumed else None
+    home = home.parent if home and home.is_file() else home
     given = Path(out).expanduser() if out else home
     if not is_first_rank():
         return Path(given or ROOT)
@@ -24,7 +24,7 @@ def choose(out: str | os.PathLike[str] | None, resumed: str | os.PathLike[str] |
         if not (home and folder.samefile(home)):
             require(
                 not any(folder.iterdir()),
-                f"{folder} is not empty, and a new fit never overwrites. Choose another --out, or resume with --ckpt_path",
+                f"{folder} is not empty, and a fit never overwrites. Choose another --out, or resume with --ckpt_path",
             )
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:

@@ -138,10 +138,9 @@ class TrackPINN(ODEPINN):
         return geometry
 
     def trainable(self) -> list[Tensor]:
-        if isinstance(self.geometry, Surrogate):
-            if self.geometry.net.weights.requires_grad_("surrogate" in self.stage).requires_grad:
-                return [self.geometry.net.weights]
-        return super().trainable()
+        """The surrogate in stage zero; after that it is frozen, and the rest trains."""
+        self.geometry.requires_grad_("surrogate" in self.stage)
+        return list(self.geometry.parameters()) if "surrogate" in self.stage else super().trainable()
 
     def plan(self) -> list[Phase]:
         return self.surrogate_phases if "surrogate" in self.stage else self.phases

@@ -95,7 +95,8 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         map(str.strip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
     )
     header: list[list[str]] = []
-    rows, numbers = [], []
+    rows: list[tuple[str, ...]] = []
+    numbers = []
     try:
         for row in reader:
             if not rows and sum(bool(_NUMERIC.fullmatch(cell.strip())) for cell in row) < 2:
@@ -112,7 +113,9 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     headings = [_HEADING.fullmatch(cell) for cell in (header[-1] if header else []) if delimiter != " " or cell != "#"]
     names, units = ([match[part] or "" for match in headings if match] for part in ("name", "unit"))
     width = len(names) or len(rows[0])
-    for row, line in zip(rows, numbers, strict=True):
-        if len(row) > width and "".join(row[width:]).strip():
-            raise InputError(f"{path}, row {line}: {len(row)} values in {width} columns; is a decimal comma unquoted?")
+    for cells, line in zip(rows, numbers, strict=True):
+        if len(cells) > width and "".join(cells[width:]).strip():
+            raise InputError(
+                f"{path}, row {line}: {len(cells)} values in {width} columns; is a decimal comma unquoted?"
+            )
     return Table(str(path), names, units, rows, numbers, delimiter)

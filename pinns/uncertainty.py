@@ -54,7 +54,8 @@ def _sensitivity(model: PINN) -> tuple[Tensor, Tensor]:
     """The change [unknowns, values] of the measurements' residuals with each unknown's weight, and those residuals."""
     assert model.measurements is not None
     own = torch.cat([torch.full((p.numel(),), p is model.constants.weights) for p in model.trainable()])
-    gram = Linearised(model.objective(next(iter(model.trainer.val_dataloaders)))).gram.cpu()
+    gram = Linearised(model.objective(next(iter(model.trainer.val_dataloaders or ())))).gram.cpu().tril()
+    gram = gram + gram.tril(-1).T
     free = gram[~own][:, ~own]
     ridge = RIDGE * (free.diagonal() + 1e-3 * free.diagonal().mean())
     follow = -torch.linalg.solve(free + ridge.diag(), gram[~own][:, own])

@@ -39,7 +39,7 @@ def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
 
     points = torch.rand(2, 500, dtype=torch.float64) * torch.tensor([[0.4], [1]]) + torch.tensor([[1e-3], [-0.4]])
     if form == "classic":
-        monkeypatch.setattr(model.form, "_fields", fields)
+        monkeypatch.setattr(model.form, "fields", fields)
     else:
         monkeypatch.setattr(model.form, "_potential", potential)
         epsilon = epsilon * 0.4 / points[0]  # this form multiplies it by t / t_end

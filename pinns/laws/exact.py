@@ -60,11 +60,9 @@ def _characteristics(problem: Problem, c: Named, lowest: bool, slowest: float, f
     feet = torch.cat([linspace(first, last, SAMPLES * min(len(laps), 25)), *knots, sides]).unique()
     u = problem.data(feet, c)[0]
     # Fill in the states between neighbours, so that a jump sends out its whole fan.
-    index = torch.arange(len(feet), dtype=torch.float64)
-    steps = (
-        u.diff().abs() / problem.scale[0] * min(SAMPLES / 4, 1e6 / (u.diff() / problem.scale[0]).abs().sum())
-    ).ceil()
-    ends = torch.cat([index[:1], steps.clamp_min(1).cumsum(0)])
+    change = u.diff().abs() / problem.scale[0]
+    steps = (change * min(SAMPLES / 4, 1e6 / max(float(change.sum()), 1))).ceil().clamp_min(1)
+    ends = torch.nn.functional.pad(steps.cumsum(0), (1, 0))
     y, values = (np.interp(np.arange(int(ends[-1]) + 1), ends.numpy(), row.numpy()) for row in (feet, u))
     states = torch.from_numpy(values)[None]
     speeds = wave_speeds(partial(problem.flux, c=c), states)[:, 0].numpy()

@@ -75,7 +75,7 @@ class Classic(Form):
         super().__init__(problem, constants, speed)
         self.net = MLP(2 + len(constants.ranges), 2 * len(self.scale), width, depth)
 
-    def _fields(self, t: Jet, x: Jet, points: Tensor, c: Named) -> tuple[Jet, Jet]:
+    def fields(self, t: Jet, x: Jet, points: Tensor, c: Named) -> tuple[Jet, Jet]:
         size = len(self.scale)
         out = self.net(
             self._unit(t, self.problem.t_range), self._unit(x, self.extent), t.constant(self.features(points))
@@ -84,14 +84,14 @@ class Classic(Form):
         return out[:size] * self.scale + self.typical, out[size:] * (self.scale * self.speed) + flux
 
     def state(self, points: Tensor, c: Named) -> Tensor:
-        return self._fields(Jet(points[:1]), Jet(points[1:2]), points, c)[0].value
+        return self.fields(Jet(points[:1]), Jet(points[1:2]), points, c)[0].value
 
     def transport(self, points: Tensor, c: Named) -> Tensor:
-        return self._fields(Jet(points[:1]), Jet(points[1:2]), points, c)[1].value
+        return self.fields(Jet(points[:1]), Jet(points[1:2]), points, c)[1].value
 
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
         t, x = Jet.variables(points[:2])
-        q, v = self._fields(t, x, points, c)
+        q, v = self.fields(t, x, points, c)
         (q_t, q_x), (v_t, v_x) = q.first, v.first
         relaxation = epsilon * (v_t + speed**2 * q_x) - self.problem.flux(q.value, c) + v.value
         time = self.problem.crossing / 8
@@ -99,7 +99,7 @@ class Classic(Form):
 
     def start(self, points: Tensor, c: Named) -> Tensor:
         data = self.problem.data(points[1], c)
-        q, v = self._fields(Jet(points[:1]), Jet(points[1:2]), points, c)
+        q, v = self.fields(Jet(points[:1]), Jet(points[1:2]), points, c)
         return torch.cat([q.value - data, (v.value - self.problem.flux(data, c)) / self.speed]) / self.scale.repeat(
             2, 1
         )

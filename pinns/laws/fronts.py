@@ -22,16 +22,17 @@ def find_fronts(problem: Problem, settings: Sequence[Named]) -> list[tuple[float
     (low, high), c = problem.support, problem.nominal
     cell, sharp = (high - low) / CELLS, 1e-12 * max(high - low, abs(low), abs(high))
 
+    x = torch.linspace(low + sharp, high - sharp, CELLS + 1, dtype=torch.float64)
+
     def change(left: torch.Tensor, right: torch.Tensor, c: Named = c) -> torch.Tensor:
         return ((problem.data(right, c) - problem.data(left, c)) / problem.scale).abs().amax(0)
 
     def step(at: float, half: float, c: Named = c) -> float:
-        return float(change(*torch.tensor([[at - half], [at + half]], dtype=torch.float64), c))
+        return float(change(x.new_tensor([at - half]), x.new_tensor([at + half]), c))
 
     edges = [low] if problem.periodic else [low, high]
     fronts = [(at, sharp) for at in problem.initial.breaks]
     fronts += [(at, sharp) for at in edges if any(step(at, sharp, c) > 1e-4 for c in settings)]
-    x = torch.linspace(low + sharp, high - sharp, CELLS + 1, dtype=torch.float64)
     changes = change(x[:-1], x[1:])
     for at, _ in fronts:
         changes[(x[:-1] - sharp <= at) & (at <= x[1:] + sharp)] = 0

@@ -40,7 +40,8 @@ class Problem:
         self.support, self.nominal = support or x_range, dict[str, Tensor | float](settings[0])
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
-        self.inherited, self.lower, self.upper = support is not None, None, None
+        self.inherited = support is not None
+        self.fence: tuple[Tensor, Tensor] | None = None
         self.parity = torch.ones(len(law.variables), 1, dtype=torch.float64)
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
         self._fence(torch.cat([q for q, _ in given], 1))
@@ -65,7 +66,7 @@ class Problem:
 
     def fenced(self, q: Tensor) -> Tensor:
         """q held inside the states on which the law is defined. A network strays from them while it learns."""
-        return q if self.lower is None or self.upper is None else q.clamp(self.lower.to(q), self.upper.to(q))
+        return q.clamp(*(bound.to(q) for bound in self.fence)) if self.fence else q
 
     def primitive(self, q: Tensor, c: Named) -> Tensor:
         """The law's variables. Those that must be positive are; where almost nothing is left, velocities fade."""
@@ -159,7 +160,7 @@ class Problem:
             if fails(most + 1e-9 * size, most + size):
                 upper[k] = most
         if lower.isfinite().any() or upper.isfinite().any():
-            self.lower, self.upper = lower, upper
+            self.fence = lower, upper
 
     def _find_parity(self, q: Tensor) -> Tensor:
         """The signs that a mirror gives to the variables: f(Sq) = -S f(q)."""

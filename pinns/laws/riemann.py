@@ -45,7 +45,7 @@ def euler(left: State, right: State, xi: np.ndarray, gamma: float) -> np.ndarray
         if star > p:
             ahead = xi < u - sound * np.sqrt((gamma + 1) / (2 * gamma) * star / p + power)
             shocked = [rho * (star + ratio * p) / (ratio * star + p), behind, star]
-            return np.where(ahead, np.c_[state], np.c_[shocked])
+            return np.where(ahead, np.array(state)[:, None], np.array(shocked)[:, None])
         xi = np.clip(xi, u - sound, behind - sound * (star / p) ** power)
         share = np.maximum(2 / (gamma + 1) + ratio * (u - xi) / sound, 0)
         return np.array([rho * share ** (2 / (gamma - 1)), xi + sound * share, p * share ** (1 / power)])

@@ -16,6 +16,7 @@ from pinns.numerics.jacobian import jacobian
 
 CHUNK_ENTRIES = 2**22  # points x weights in one chunk
 KEPT_ENTRIES = 2**25  # a Jacobian up to this size is kept for the length of a step
+GRAM_BLOCK = 96
 GENERAL_CHUNK = 48  # the general Jacobian costs the square of the chunk
 
 
@@ -86,7 +87,7 @@ class Objective:
 
 
 class Linearised:
-    """An objective to first order: `gram` = JᵀJ, `gradient` = Jᵀr and `loss` = rᵀr."""
+    """An objective to first order: `gram` = JᵀJ (its lower triangle), `gradient` = Jᵀr and `loss` = rᵀr."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -95,7 +96,7 @@ class Linearised:
         self.kept: list[tuple[Tensor, Tensor]] | None = []
         entries = 0
         for residuals, transposed in objective.jacobians():
-            packed[:size] += _gram(transposed)
+            _add_gram(packed[:size], transposed)
             packed[size] += transposed @ residuals
             packed[size + 1, 0] += residuals @ residuals
             entries += transposed.numel()
@@ -111,8 +112,9 @@ class Linearised:
         return self.objective.total(pull)
 
 
-def _gram(transposed: Tensor) -> Tensor:
-    if transposed.is_cpu:  # NumPy sees that the product is symmetric and does half the work; PyTorch does not
-        array = transposed.numpy()
-        return torch.from_numpy(array @ array.T)
-    return transposed @ transposed.T
+def _add_gram(gram: Tensor, transposed: Tensor) -> None:
+    """On the CPU, by blocks of rows that stop at the diagonal: the other half is the same."""
+    block = GRAM_BLOCK if gram.is_cpu else len(gram)
+    for start in range(0, len(gram), block):
+        end = start + block
+        gram[start:end, :end].addmm_(transposed[start:end], transposed[:end].T)

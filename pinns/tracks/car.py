@@ -55,7 +55,8 @@ def classical_ride(track: Track, s0: float, t_end: float, c: Mapping[str, float]
         return 1.0 if track.closed else track.length - y[0] if direction > 0 else y[0]
 
     turn.terminal = leave.terminal = True  # type: ignore[attr-defined]
-    start, y, legs, turns = 0.0, np.array([s0, c["v0"]]), [], []
+    legs: list[Any] = []
+    start, y, turns = 0.0, np.array([s0, c["v0"]]), []
     for _ in range(MOST_TURNS):
         slope = float(track.slope(track.onto(y[0])))
         direction, outcome = set_off(y[0] / track.length, slope, y[1], c["friction"], track.closed)

@@ -89,12 +89,9 @@ def _table(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> dict[str, np
 def felt(track: Track, s: np.ndarray, v: np.ndarray, c: dict[str, float]) -> list[np.ndarray]:
     """What an accelerometer in the car reads, in g: up through the seat, to the left, and forward."""
     forward, left, up = track.frame(s)
-    along = np.where(v == 0, 0, car.acceleration(forward[:, 2], v, np.sign(v), c))
-    along = np.where(
-        (v == 0) & (np.abs(forward[:, 2]) > c["friction"]),
-        -c["g"] * (forward[:, 2] - np.sign(forward[:, 2]) * c["friction"]),
-        along,
-    )
+    slope = forward[:, 2]
+    held = (v == 0) & (np.abs(slope) <= c["friction"])
+    along = np.where(held, 0, car.acceleration(slope, v, np.sign(np.where(v == 0, -slope, v)), c))
     force = (along[:, None] * forward + v[:, None] ** 2 * track.position(s, nu=2)) / c["g"] + [0, 0, 1]
     return [(force * axis).sum(1) for axis in (up, left, forward)]
 
@@ -112,17 +109,14 @@ def _energy_balance(table: dict[str, np.ndarray], c: dict[str, float]) -> float:
 
 
 def _summary(facts: dict[str, Any], turns: int) -> list[str]:
-    track = facts["track"]
-    fitted = ""
-    if "points" in track:
-        fitted = (
-            f"; {track['distance_rms']:.2g} m from its {track['points']} points (at most {track['distance_max']:.2g} m)"
-        )
+    track = "track: {length:.6g} m long, with {up} up"
+    if "points" in facts["track"]:
+        track += "; {distance_rms:.2g} m from its {points} points (at most {distance_max:.2g} m)"
+    ending = "{outcome} at t = {ride_time:.6g} s, {distance:.6g} m along the track from its start"
     return [
-        f"track: {track['length']:.6g} m long, with {track['up']} up{fitted}",
-        f"{facts['outcome']} at t = {facts['ride_time']:.6g} s, {facts['distance']:.6g} m from where it began"
-        + (f"; turned round {turns} time(s)" if turns else ""),
-        f"top speed {facts['top_speed']:.4g} m/s, peak {facts['peak_g']:.3g} g, energy balance {facts['energy_balance']:.1e}",
+        track.format(**facts["track"]),
+        ending.format(**facts) + (f"; turned round {turns} time(s)" if turns else ""),
+        "top speed {top_speed:.4g} m/s, peak {peak_g:.3g} g, energy balance {energy_balance:.1e}".format(**facts),
     ]
 
 
