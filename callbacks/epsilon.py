@@ -9,9 +9,9 @@ from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
 from pinns.shock import ShockPINN
 
-LAST_STAGE_PATIENCE = 4  # times that of the others
-STRUGGLING = 3e-9  # a stage whose loss is higher gets as much patience as the last
-# A loss this small adds little to the error that epsilon itself leaves: at the first epsilon, and at any.
+MOST_PATIENCE = 4  # times the usual, for the last stage
+STRUGGLING = 3e-10  # each power of ten by which a stage's loss is higher adds the usual patience once more
+# A loss this small ends a stage, as the parameter itself leaves more error: at its first value, and at any.
 ENOUGH_AT_FIRST, ENOUGH = 1e-9, 1e-12
 
 
@@ -70,6 +70,9 @@ class ParameterContinuation(Continuation):
         model.stage[self.name] = lowered if lowered > ahead * (self.ratio or 1) ** -0.25 else ahead
         return True
 
+    def target(self, model: Any) -> float:
+        return ENOUGH_AT_FIRST if model.stage[self.name] > self.milestones(model)[-1] else 0.0
+
     def accepts(self, model: Any, loss: float) -> bool:
         previous = self.state["previous"]
         return previous is None or loss <= max(self.worse * previous["loss"], 1e-8)
@@ -86,7 +89,8 @@ class ParameterContinuation(Continuation):
 
     def waits(self, model: Any) -> float:
         last = model.stage[self.name] <= self.milestones(model)[-1]
-        return super().waits(model) * (LAST_STAGE_PATIENCE if last or self.state["best"]["loss"] > STRUGGLING else 1)
+        need = 1 + math.log10(max(self.state["best"]["loss"] / STRUGGLING, 1))
+        return super().waits(model) * (MOST_PATIENCE if last else min(need, MOST_PATIENCE))
 
 
 class EpsilonReduction(ParameterContinuation):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pinns.laws.problem import Problem
 
 CELLS = 4096
-REACH = 24  # cells on either side of a steep front
+REACH = 24  # the most cells on either side of a steep front
 MOST = 12
 
 
@@ -47,7 +47,9 @@ def find_fronts(problem: Problem, settings: Sequence[Named]) -> list[tuple[float
             left, right = (left, middle) if change(left, middle) > change(middle, right) else (middle, right)
         at, half = float(right), sharp
         if step(at, half) < 1e-3:
-            half, at = REACH * cell, _centre(problem, at, REACH * cell)
+            halves = [REACH * cell / 3**k for k in range(4, -1, -1)]  # the narrowest that holds nearly all of it
+            half = next((h for h in halves if step(at, 3 * h) < 1.1 * step(at, h)), halves[-1])
+            at = _centre(problem, at, half)
             beside = max(step(at - 2 * half, half), step(at + 2 * half, half))
             alone = all(abs(at - other) > 2 * half for other, _ in fronts)
             changes[max(k - REACH, 0) : k + REACH] = 0

@@ -14,7 +14,7 @@ def equidistribute(
     high: float,
     quantiles: Tensor,
     cells: int = 24,
-    passes: int = int(__import__("os").environ.get("X_passes", 4)),
+    passes: int = 5,
 ) -> tuple[Tensor, Tensor]:
     """Place points on lines so that half go by length and half by the change of the solution.
 
