@@ -34,13 +34,18 @@ class Curriculum(TimeContinuation):
         return moving
 
     def following(self, model: ODEPINN) -> bool:
-        end, event = model.first_event()
+        (end, event), measurements = model.first_event(), model.measurements
+        last = float(measurements.at[0].max()) if measurements else 0.0
+        if event and end < 0.95 * last:  # the measurements go on, so it is the constants that are still wrong
+            end, event = model.window["end"], None
+        if not event and end < model.t_end:
+            model.set_end(end + model.window["span"] / self.intervals)
+            return True
+        if measurements and "data_weight" not in model.stage:  # one more stage makes the physics all but exact
+            model.set_end(max(1.002 * end, last))
+            model.stage["data_weight"] = POLISH
+            return True
         if event:
             model.set_end(end)
-            return model.open_window(model.t_end, event)
-        if end >= model.t_end:  # with measurements, one more stage makes the physics all but exact
-            polish = model.measurements is not None and "data_weight" not in model.stage
-            model.stage.update({"data_weight": POLISH} if polish else {})
-            return polish
-        model.set_end(end + model.window["span"] / self.intervals)
-        return True
+            model.window["outcome"] = event
+        return False

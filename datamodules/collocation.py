@@ -107,13 +107,16 @@ class Collocation(Configured, LightningDataModule):
         return Round(math.ceil(steps / phase.steps_per_batch), self._training_batch)
 
     def val_dataloader(self) -> Round:
-        return Round(1, lambda: self._batch((1, len(self.model.progress.history)), validating=True))
+        return Round(1, self._validation_batch)
 
     def test_dataloader(self) -> Round:
         return Round(1, dict)
 
     def predict_dataloader(self) -> Round:
         return Round(1, lambda: torch.from_numpy(grid(self.model, self.model.constants.values())))
+
+    def _validation_batch(self) -> Batch:
+        return self._batch((1, len(self.model.progress.history)), validating=True)
 
     def _training_batch(self) -> Batch:
         model, progress = self.model, self.model.progress

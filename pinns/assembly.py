@@ -44,10 +44,11 @@ def default_data(model: PINN) -> LightningDataModule:
 
 def default_schedule(model: PINN) -> list[callbacks.Decision]:
     if isinstance(model, ShockPINN):
-        return [
-            callbacks.EpsilonMarching() if model.can_march else callbacks.EpsilonReduction(),
-            callbacks.RefreezeSpeed(),
-        ]
+        # With the user's own phases a high loss may only mean few steps, and is no reason to split the time.
+        marching = (
+            callbacks.EpsilonMarching(windows=1) if model.init_args.get("phases") else callbacks.EpsilonMarching()
+        )
+        return [marching if model.can_march else callbacks.EpsilonReduction(), callbacks.RefreezeSpeed()]
     if isinstance(model, ODEPINN):
         return [callbacks.Windows() if model.marches else _curriculum(model)]
     return [callbacks.Plateau()]

@@ -70,7 +70,6 @@ class PINN(Configured, LightningModule):
 
     marquardt, first_damping = 0.0, 1e-2  # see GaussNewton
     default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
-    extendable: ClassVar[dict[str, int]] = {"tolerance": 0}  # may change on resume: up (1), down (-1) or freely
 
     def __init__(
         self,
@@ -150,6 +149,10 @@ class PINN(Configured, LightningModule):
     def plan(self) -> list[Phase]:
         """The phases of the current stage."""
         return self.phases
+
+    def may_change(self) -> dict[str, int]:
+        """The arguments that may differ on resume: upward (1), downward (-1) or freely (0)."""
+        return {"tolerance": 0}
 
     def vet(self) -> None:
         """Raise an InputError if the model cannot be fitted. It is called before anything is written."""
@@ -264,7 +267,7 @@ class PINN(Configured, LightningModule):
         contents["pinns"] = {"format": checkpoint.FORMAT, "model": self.describe(), "files": self.files}
 
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
-        checkpoint.refuse_other_problem(contents, self.describe(), self.extendable)
+        checkpoint.refuse_other_problem(contents, self.describe(), self.may_change())
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, *, trust: bool = False) -> Any:  # type: ignore[override]

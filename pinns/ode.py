@@ -6,7 +6,7 @@ form there is one window, whose end moves out.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,7 +45,6 @@ class ODEPINN(PINN):
     """
 
     scales: Tensor
-    extendable: ClassVar = {"t_end": 1, "tolerance": 0}
 
     def __init__(
         self,
@@ -199,6 +198,9 @@ class ODEPINN(PINN):
         found = solve_ivp(rates, (0, points.max()), start, "DOP853", dense_output=True, rtol=1e-12, atol=accuracy)
         return found.sol(points[0])
 
+    def may_change(self) -> dict[str, int]:
+        return super().may_change() | ({} if self.constants.unknown else {"t_end": 1})
+
     # What the curriculum calls.
 
     @torch.no_grad()
@@ -239,11 +241,11 @@ class ODEPINN(PINN):
     def first_event(self) -> tuple[float, str | None]:
         """The time and name of the first event in the current window; without one, its end."""
         low, high = self.window["start"], self.window["end"]
-        if self.constants.ranges or self.constants.unknown:
+        if self.constants.ranges:
             return high, None
         for _ in range(6):
             t = torch.linspace(low, high, 257, dtype=torch.float64, device=self.device)[None]
-            y = self.trajectory(self.window, Jet(t), self.window["state"].to(t), t).value
+            y = self.state(t)
             passed = [(int(k), name) for name, guard in self.guards(y).items() for k in (guard[1:] < 0).nonzero()[:1]]
             if not passed:
                 return high, None

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pinns.engine import PINN
-from pinns.errors import InputError, count, interval, number, one_of, require
+from pinns.errors import count, interval, number, one_of, require
 from pinns.laws.builtin import make_law
 from pinns.laws.check import Referee
 from pinns.laws.edges import make_edges
 from pinns.laws.forms import Classic, Form, Potential
 from pinns.laws.initial import Initial, Pieces, Tabulated, read_initial
 from pinns.laws.law import FormulaLaw, Law
-from pinns.laws.problem import Problem, linspace
+from pinns.laws.probing import linspace
+from pinns.laws.problem import Problem
 from pinns.numerics.formula import check_name
 from pinns.numerics.piecewise import by_window, in_chunks
 from pinns.numerics.sampling import equidistribute
@@ -59,7 +60,6 @@ class ShockPINN(PINN):
 
     marquardt = 1e4
     default_phases: ClassVar = [{"optimizer": "gauss_newton", "steps": 90}]
-    extendable: ClassVar = {"epsilon_end": -1, "t_end": 1, "tolerance": 0, "reference_cells": 0}
 
     def __init__(
         self,
@@ -111,6 +111,7 @@ class ShockPINN(PINN):
             require(not breaks, "breaks do not go with a table; repeat an x in the table to make a jump")
             data = Tabulated(self.keep("initial", lambda: read_initial(initial, self.variables, self.x_range)))
         self.problem = Problem(physics, data, self.edges, self.x_range, (0, self.t_end), self.constants.extremes())
+        self.finest = self.problem.finest_epsilon()
         self.referee = Referee(self, count("reference_cells", reference_cells, 100_000, least=16))
         self.forms = nn.ModuleList([self._form(self.problem)])
         self.progress.windows = [{"start": 0.0, "end": self.t_end}]
@@ -129,7 +130,7 @@ class ShockPINN(PINN):
 
     def epsilon_range(self) -> tuple[float, float]:
         """The first and last epsilon. A shock is about epsilon a² / (its jump in wave speed) wide."""
-        first, last = self.form.problem.crossing * self.form.problem.contrast / 40, self.problem.finest_epsilon()
+        first, last = self.form.problem.crossing * self.form.problem.contrast / 40, self.finest
         if self.epsilon_start is not None:
             first = number("epsilon_start", self.epsilon_start, above=0)
         if self.epsilon_end is None:
@@ -213,7 +214,7 @@ class ShockPINN(PINN):
         *frozen, current = (self._window(window) for window in self.progress.windows)
         self.forms = nn.ModuleList([*(form.requires_grad_(False) for form in frozen), current])
 
-    def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
-        super().on_load_checkpoint(contents)
-        if not self.can_march and contents["pinns"]["model"]["init_args"]["t_end"] != self.t_end:
-            raise InputError("t_end cannot change on resume in the classic form, or with `unknown` or `ranges`")
+    def may_change(self) -> dict[str, int]:
+        return (
+            super().may_change() | {"epsilon_end": -1, "reference_cells": 0} | ({"t_end": 1} if self.can_march else {})
+        )

@@ -12,6 +12,7 @@ from pinns.numerics.objective import Linearised, Points
 from pinns.outcome import Outcome
 
 BLIND = 2e-3  # a combination of constants with less than this share of the strongest one's effect is not seen
+POOR = 0.1
 RIDGE = 1e-13
 
 
@@ -35,6 +36,8 @@ def describe_unknowns(model: PINN) -> Outcome:
     errors[hidden | (model.measurements.count <= len(names))] = torch.nan
     lines = [f"{name} = {values[name]:.6g} +- {error:.2g}" for name, error in zip(names, errors, strict=True)]
     lines.append(f"the measurements lie {float(misfit.norm()):.2g} from the fit (relative root mean square)")
+    if misfit.norm() > POOR:
+        lines.append("WARNING: that is far. Check the measurements' units, the other constants and the bounds")
     unseen = [name for name, flag in zip(names, hidden, strict=True) if flag]
     if unseen:
         what = f"tell {' and '.join(unseen)} apart: fix one of them" if len(unseen) > 1 else f"determine {unseen[0]}"

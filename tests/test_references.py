@@ -10,7 +10,7 @@ from pinns import Jet, configs, metrics
 from pinns.laws import riemann
 from pinns.laws.exact import exact_solution
 from pinns.laws.finite_volume import finite_volume
-from pinns.laws.problem import linspace
+from pinns.laws.probing import linspace
 
 
 def problem_of(name=None, **changes):

@@ -181,3 +181,13 @@ def test_constants_that_cannot_be_told_apart(capsys):
     assert found["fitted"]["mass"] / found["fitted"]["drag_quadratic"] == pytest.approx(50, rel=1e-4)
     assert found["standard_errors"] == {"mass": None, "drag_quadratic": None}
     assert "cannot tell mass and drag_quadratic apart" in capsys.readouterr().out
+
+
+def test_friction_from_split_times_up_to_the_finish():
+    distance = np.array([10, 20, 30, 40])
+    t = np.sqrt(2 * distance / (G * (math.sin(0.3) - 0.07)))
+    np.savetxt("splits.csv", np.c_[distance, t], delimiter=",", header="distance,t", comments="")
+    model = TrackPINN(slope(0.3, 40), **FREE, v0=0, t_end=9, unknown={"friction": [0, 0.2]}, measurements="splits.csv")
+    _, found = fit(model)
+    assert found["fitted"]["friction"] == pytest.approx(0.07, rel=1e-4)
+    assert (found["outcome"], found["ride_time"]) == ("finished", pytest.approx(t[-1], rel=1e-4))

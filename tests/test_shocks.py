@@ -7,7 +7,7 @@ from conftest import SHOCK, fit, gauss_newton
 
 import pinns
 from pinns import InputError, ShockPINN
-from pinns.callbacks import EpsilonReduction, LBFGSRefinement, RefreezeSpeed
+from pinns.callbacks import EpsilonMarching, EpsilonReduction, LBFGSRefinement, RefreezeSpeed
 from pinns.datamodules import ShockDataModule
 
 QUICK = {"width": 8, "depth": 3, "phases": [gauss_newton(18)], "tolerance": 0.03, "reference_cells": 400}
@@ -91,6 +91,14 @@ def test_a_law_of_ones_own_with_data_from_a_table(tmp_path):
     quick(law=Sound(), initial="start.csv", x_range=[-1, 1], t_end=0.25, epsilon_end=2e-5, tolerance=0.1)
     (tmp_path / "start.csv").unlink()
     np.testing.assert_allclose(pinns.load("run")(0.25, [-0.8, 0, 0.8]), [[1, 0], [0.5, 0.25], [0, 0]], atol=5e-3)
+
+
+def test_a_hard_window_is_halved_and_the_next_goes_on_from_it():
+    model = ShockPINN(**SHOCK | QUICK, epsilon_end=2e-4)
+    solution, found = fit(model, schedule=[EpsilonMarching(limit=1e-30, windows=2)])
+    assert (found["windows"], found["retries"]) == (2, 1)
+    for t in (0.1, 0.2, 0.21, 0.4):
+        assert 2 * np.abs(solution(t, X)[:, 0] - (t / 2 > X)).mean() < 2e-3
 
 
 def test_the_classic_recipe_approaches_the_travelling_wave():

@@ -37,7 +37,7 @@ class ViscousBurgers(pinns.PINN):
 
 
 def solve(model, points=3200, **settings):
-    schedule = [ParameterContinuation("nu", [0.05, model.nu], ratio=0.4, patience=3, gain=0.4)]
+    schedule = [ParameterContinuation("nu", [0.05, model.nu], ratio=0.4, patience=3, gain=0.1)]
     return pinns.fit(model, data=BoxDataModule(points, gather="x"), schedule=schedule, **settings)
 
 

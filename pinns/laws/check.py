@@ -14,7 +14,7 @@ from torch import Tensor
 from pinns.laws import plots
 from pinns.laws.exact import Exact, exact_solution
 from pinns.laws.finite_volume import finite_volume
-from pinns.laws.problem import linspace
+from pinns.laws.probing import linspace
 from pinns.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import equidistribute

@@ -11,7 +11,8 @@ from torch import Tensor
 from pinns.laws import riemann
 from pinns.laws.builtin import Euler, ShallowWater
 from pinns.laws.law import wave_speeds
-from pinns.laws.problem import Problem, linspace
+from pinns.laws.probing import linspace
+from pinns.laws.problem import Problem
 from pinns.numerics.constants import Named
 
 Exact = Callable[[float, Tensor], Tensor]

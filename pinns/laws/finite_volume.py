@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pinns.laws.problem import Problem, linspace
+from pinns.laws.probing import linspace
+from pinns.laws.problem import Problem
 from pinns.numerics.constants import Named
 
 COURANT = 0.7

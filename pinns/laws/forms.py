@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from pinns.laws.edges import Edge
-from pinns.laws.problem import Problem, linspace
+from pinns.laws.probing import linspace
+from pinns.laws.problem import Problem
 from pinns.laws.ripples import CELLS, Ripples
 from pinns.numerics.constants import Constants, Named
 from pinns.numerics.jets import Jet

@@ -1,6 +1,5 @@
 """A law with its data and edges on one span of time, and the scales that follow from them."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -12,12 +11,9 @@ from pinns.errors import InputError, require
 from pinns.laws.edges import Edge
 from pinns.laws.fronts import find_fronts
 from pinns.laws.initial import Initial
-from pinns.laws.law import Law, flux_jacobian, wave_speeds
+from pinns.laws.law import Law, wave_speeds
+from pinns.laws.probing import find_fence, find_parity, find_sizes, has_contact, linspace
 from pinns.numerics.constants import Named
-
-
-def linspace(low: float, high: float, size: int) -> Tensor:
-    return torch.linspace(low, high, size, dtype=torch.float64)
 
 
 class Problem:
@@ -41,22 +37,21 @@ class Problem:
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
         self.inherited = support is not None
-        self.fence: tuple[Tensor, Tensor] | None = None
-        self.parity = torch.ones(len(law.variables), 1, dtype=torch.float64)
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
-        self._fence(torch.cat([q for q, _ in given], 1))
+        bare = partial(law.flux, c=self.nominal)
+        self.fence, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
         if any(edge.kind == "wall" for edge in edges):
-            self.parity = self._find_parity(given[0][0])
+            self.parity = find_parity(bare, given[0][0])
             given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
-        measured = [self._measure(q, c) for q, c in given]
-        self.speed, speeds = max(speed for speed, _, _ in measured), torch.cat([speeds for _, speeds, _ in measured])
+        sizes = [find_sizes(partial(self.flux, c=c), q, 1e-6 * self.length / self.span) for q, c in given]
+        self.speed, speeds = max(each.speed for each in sizes), torch.cat([each.given_speeds for each in sizes])
         self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
         # The spread of wave speeds as a share of the largest; a system's is that between its families.
         self.contrast = min(max(0.1, (self.quickest - self.slowest) / self.speed), 1.0)
-        self.scale = torch.stack([scale for *_, scale in measured]).amax(0)
+        self.scale = torch.stack([each.scale for each in sizes]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
         self.fronts = find_fronts(self, [c for _, c in given])
-        self.crossing, self.contact = min(self.span, self.length / self.speed), self._has_contact()
+        self.crossing = min(self.span, self.length / self.speed)  # the time in which waves do their work
         # A Riemann problem: one jump between two states.
         two_states = given[0][0].unique(dim=1).shape[1] <= 2
         self.lone = two_states and len(self.fronts) == 1 and not self.periodic
@@ -69,7 +64,7 @@ class Problem:
         return q.clamp(*(bound.to(q) for bound in self.fence)) if self.fence else q
 
     def primitive(self, q: Tensor, c: Named) -> Tensor:
-        """The law's variables. Those that must be positive are; where almost nothing is left, velocities fade."""
+        """The law's variables. Those that must be positive are kept so."""
         values, law = self.law.primitive(self.fenced(q), c), self.law
         rows = [q[0], *values[1:]] if law.variables[0] in law.positive else values
         named = zip(law.variables, rows, self.least, strict=True)
@@ -113,14 +108,10 @@ class Problem:
 
     def finest_epsilon(self) -> float:
         """An epsilon that leaves a relative L1 error of about 1e-4 or less."""
-        return self.crossing * (6e-7 if self.contact else self.contrast * (1.5e-5 if len(self.scale) == 1 else 5e-6))
-
-    def _has_contact(self) -> bool:
-        """Whether the speed of some wave does not change across it. Such a wave spreads as the root of epsilon."""
-        flux, q = partial(self.flux, c=self.nominal), self.data(linspace(*self.support, 33), self.nominal).mean(1, True)
-        speeds, waves = (part.real for part in torch.linalg.eig(flux_jacobian(flux, q)[0].nan_to_num(0, 0, 0)))
-        nudged = wave_speeds(flux, q + 1e-3 * waves / (waves / self.scale).norm(dim=0))
-        return bool((nudged - speeds[:, None]).abs().amin() < 1e-9 * self.speed)
+        q = self.data(linspace(*self.support, 33), self.nominal)
+        if has_contact(partial(self.flux, c=self.nominal), q, self.scale, self.speed):
+            return self.crossing * 6e-7
+        return self.crossing * (self.contrast * (1.5e-5 if len(q) == 1 else 5e-6))
 
     def _given_states(self, c: Named) -> Tensor:
         """The initial and inflow states, checked."""
@@ -141,70 +132,3 @@ class Problem:
         self.least = (1e-3 * values.amin(1)).tolist()
         extreme = torch.cat([values.argmin(1), values.argmax(1)])
         return law.conserved(torch.cat([values[:, :: 1 + values.shape[1] // 2000], values[:, extreme]], 1), c)
-
-    def _fence(self, q: Tensor) -> None:
-        """Bound each variable on the sides where the flux stops being a number."""
-        lower, upper = torch.full_like(q[:, :1], -math.inf), torch.full_like(q[:, :1], math.inf)
-        for k, row in enumerate(q):
-            least, most = float(row.min()), float(row.max())
-            size = max(most - least, abs(most), abs(least))
-
-            def fails(low: float, high: float, k: int = k) -> bool:
-                states = q[:, row.argmax(), None].repeat(1, 66)  # noqa: B023
-                states[k] = torch.cat([linspace(low, high, 65), linspace(0, 0, 1).clamp(low, high)])
-                return not self.law.flux(states, self.nominal).isfinite().all()
-
-            if fails(least - 1.5 * size, least):
-                above_zero = least >= 0 and len(q) > 1 and not fails(1e-3 * most, most)
-                lower[k] = min(1e-3 * most, least / 10 or math.inf) if above_zero else least
-            if fails(most + 1e-9 * size, most + size):
-                upper[k] = most
-        if lower.isfinite().any() or upper.isfinite().any():
-            self.fence = lower, upper
-
-    def _find_parity(self, q: Tensor) -> Tensor:
-        """The signs that a mirror gives to the variables: f(Sq) = -S f(q)."""
-        q = q[:, :: 1 + q.shape[1] // 8]
-        q = q + 0.1 * q.abs().max() * linspace(0.5, 1, len(q))[:, None]
-        for signs in itertools.product([1.0, -1.0], repeat=len(q)):
-            parity = q.new_tensor(signs)[:, None]
-            if 1 in signs and torch.allclose(
-                self.law.flux(parity * q, self.nominal), -parity * self.law.flux(q, self.nominal), atol=0
-            ):
-                return parity
-        raise InputError(
-            "boundary: a wall needs a law with a velocity or momentum to reflect, and this one has none. "
-            "Give the value at that edge instead, such as {right: 1} for a red light in traffic"
-        )
-
-    def _measure(self, given: Tensor, c: Named) -> tuple[float, Tensor, Tensor]:
-        """The largest wave speed, the given states' speeds [n, variables], and the size [variables, 1] of changes."""
-        flux = partial(self.flux, c=c)
-        q = linspace(float(given.min()), float(given.max()), 2001)[None] if len(given) == 1 else given
-        if flux(q).shape != q.shape:
-            raise InputError(f"law: flux must return {len(q)} rows of values, one for each variable")
-        matrices, speeds = flux_jacobian(flux, q), wave_speeds(flux, q)
-        undefined = ~(matrices.isfinite().all((1, 2)) & flux(q).isfinite().all(0))
-        twisted = (speeds + 0j).imag.abs().amax(1) > 1e-4 * speeds.abs().max()
-        for bad, fault in (
-            (undefined, "has no finite flux or wave speed"),
-            (twisted, "has complex wave speeds (it is not hyperbolic)"),
-        ):
-            for k in bad.nonzero()[:1, 0]:
-                raise InputError(f"law {fault} at the state {[float(f'{v:.4g}') for v in q[:, k]]}")
-        speed = max(float(speeds.abs().max()), 1e-6 * self.length / self.span)
-        if len(q) > 1:  # waves make new states: take the mean state between each pair of extremes, twice
-            q = q[:, torch.cat([q.argmin(1), q.argmax(1)])].unique(dim=1)
-            for _ in range(2):
-                left, right = q[:, torch.cartesian_prod(*[torch.arange(q.shape[1])] * 2).view(-1, 2).T].unbind(1)
-                left, right = (side[:, :: 1 + side.shape[1] // 200] for side in (left, right))
-                q = torch.cat([q, (left + right) / 2 - (flux(right) - flux(left)) / (2 * speed)], 1)
-                speed = max(speed, min(self.fastest(q, c), 1.5 * speed))
-        spread = (q.amax(1) - q.amin(1))[:, None]
-        driven = (matrices.abs().mean(0) @ spread) / speed
-        scale = torch.where(spread > 1e-9 * q.abs().amax(1, keepdim=True), spread, 0)
-        if len(q) > 1:
-            scale = torch.maximum(scale, driven / 10)
-        size = q.abs().amax(1, keepdim=True)
-        scale = torch.where(scale > 0, scale, torch.where(size > 0, size, 1))
-        return speed, (speeds + 0j).real.sort(1).values, scale

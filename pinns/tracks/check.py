@@ -52,7 +52,7 @@ def check_ride(model: TrackPINN) -> Outcome:
         facts=facts,
         lines=_summary(facts, len(turns)),
         table=table,
-        draw=partial(plots.ride, track, table, truth.state(table["t"])[1]),
+        draw=partial(plots.ride, track, table, truth.state(table["t"])[1], model.measurements),
         remedy=_remedy(model, truth),
     )
 

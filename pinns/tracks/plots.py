@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pinns.measurements import Measurements
 from pinns.tracks.track import Track
 
 if TYPE_CHECKING:
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 FORCES = ("normal", "lateral", "longitudinal")
 
 
-def ride(track: Track, table: dict[str, np.ndarray], reference: np.ndarray, figure: Figure) -> None:
+def ride(
+    track: Track, table: dict[str, np.ndarray], reference: np.ndarray, measured: Measurements | None, figure: Figure
+) -> None:
     """The track coloured by speed, from the side and, unless it lies in a plane, from above; then v and g in time."""
     from matplotlib.collections import LineCollection
 
@@ -37,6 +40,8 @@ def ride(track: Track, table: dict[str, np.ndarray], reference: np.ndarray, figu
     speed, forces = figure.add_subplot(grid[1, 0]), figure.add_subplot(grid[1, 1])
     speed.plot(table["t"], table["v"], linewidth=2, label="fit")
     speed.plot(table["t"], reference, "k:", label="DOP853")
+    if measured and measured.values[1].isfinite().any():
+        speed.plot(measured.at[0], measured.values[1], "C1.", label="measured")
     speed.set(xlabel="t (s)", ylabel="v (m/s)")
     for name in FORCES:
         forces.plot(table["t"], table[f"g_{name}"], linewidth=1, label=name)

@@ -1,0 +1,127 @@
+"""Where the time goes, on this machine and its threads: python scripts/costs.py {step,ranges,coverage}
+
+step: the shares of a fit, and how near the Gram matrix runs to the rate of a large matrix product.
+ranges: after how many queries a fit over ranges has repaid its training.
+coverage: how often a fitted drag lies within two standard errors of the truth, on speeds with 1% noise.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import tempfile
+import time
+import timeit
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import pinns
+from pinns import configs
+from pinns.callbacks import Report, Tracking
+from pinns.datamodules import Collocation
+from pinns.laws.finite_volume import finite_volume
+from pinns.numerics import objective
+from pinns.phases import Phase
+from pinns.tracks.car import classical_ride
+
+
+def arguments(preset: str) -> dict[str, Any]:
+    return configs.read(preset)["model"]["init_args"]
+
+
+def fit(model: pinns.PINN) -> tuple[pinns.Solution, dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
+        solution = pinns.fit(model, out, enable_progress_bar=False, accelerator="cpu")
+        return solution, json.loads(Path(out, "metrics.json").read_text())
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=3))
+
+
+def step() -> None:
+    spent: dict[str, float] = Counter()
+
+    def watch(owner: Any, name: str, label: str) -> None:
+        original = getattr(owner, name)
+
+        def timed(*given: Any) -> Any:
+            began, result = time.perf_counter(), original(*given)
+            spent[label] += time.perf_counter() - began
+            spent["flops"] += given[1].numel() * len(given[1]) if label == "Gram" else 0
+            return result
+
+        setattr(owner, name, timed)
+
+    watch(objective, "_add_gram", "Gram")
+    watch(torch.linalg, "cholesky_ex", "Cholesky")
+    watch(objective, "jacobian", "Jacobian")
+    watch(Phase, "run", "steps")
+    watch(Collocation, "_training_batch", "points")
+    watch(Collocation, "_validation_batch", "validation")
+    watch(pinns.PINN, "validation_step", "validation")
+    watch(Tracking, "on_stage_end", "checks and figures")
+    watch(Report, "on_train_end", "checks and figures")
+    square = torch.rand(1500, 1500, dtype=torch.float64)
+    peak = 2 * 1500**3 / seconds(lambda: square @ square)
+    for preset in ("burgers_shock", "sod"):
+        spent.clear()
+        found = fit(pinns.ShockPINN(**arguments(preset)))[1]
+        parts = {
+            name: spent[name] / found["seconds"] for name in ("steps", "points", "validation", "checks and figures")
+        }
+        print(f"{preset}: {1000 * spent['steps'] / found['steps']:.0f} ms a step")
+        print(
+            "  of a step:", *(f"{name} {spent[name] / spent['steps']:.0%}" for name in ("Gram", "Cholesky", "Jacobian"))
+        )
+        print(f"  Gram: {spent['flops'] / spent['Gram'] / peak:.0%} of {peak / 1e9:.0f} Gflop/s, counting half of it")
+        print("  of the fit:", *(f"{name} {share:.0%}" for name, share in parts.items()))
+        print(f"  Lightning, logging and checkpoints: {1 - sum(parts.values()):.0%}")
+
+
+def ranges() -> None:
+    def report(name: str, found: dict[str, Any], ours: float, classical: float) -> None:
+        print(f"{name}: error {found['error']:.1e}, training {found['seconds']:.1f} s")
+        print(f"  a query takes {1000 * ours:.2f} ms, and {1000 * classical:.1f} ms classically")
+        print(f"  repaid after {found['seconds'] / (classical - ours):.0f} queries")
+
+    ride, found = fit(coaster := pinns.TrackPINN(**arguments("coaster_range")))
+    t, drags = np.linspace(0, 7, 100), np.linspace(2, 5, 100)[:, None]
+    ours = seconds(lambda: ride(t, drag_quadratic=drags, v0=1.0)) / len(drags)
+    c = coaster.constants.values()
+    report("a ride at 100 times", found, ours, seconds(lambda: classical_ride(coaster.track, 0, 7, c, 1e-6).state(t)))
+    shock, found = fit(burgers := pinns.ShockPINN(**arguments("burgers_range")))
+    ours = seconds(lambda: shock(0.4, np.linspace(-1, 1, 1000), left=1.0, right=0.0))
+    report(
+        "a profile of 1000 cells",
+        found,
+        ours,
+        seconds(lambda: finite_volume(burgers.problem, burgers.problem.nominal, [0.4], 1000)),
+    )
+
+
+def coverage(runs: int = 60, drag: float = 3.3) -> None:
+    truth, t = pinns.TrackPINN(**arguments("coaster") | {"drag_quadratic": drag}), np.linspace(0.1, 7, 140)
+    speed, misses = classical_ride(truth.track, 0, 7, truth.constants.values()).state(t)[1], []
+    for seed in range(runs):
+        with tempfile.TemporaryDirectory() as folder:
+            noisy = speed * (1 + 0.01 * np.random.default_rng(seed).normal(size=len(t)))
+            np.savetxt(path := f"{folder}/speeds.csv", np.c_[t, noisy], delimiter=",", header="t,v")
+            found = fit(pinns.TrackPINN(**arguments("coaster"), unknown={"drag_quadratic": [1, 9]}, measurements=path))[
+                1
+            ]
+        misses.append((abs(found["fitted"]["drag_quadratic"] - drag), found["standard_errors"]["drag_quadratic"]))
+    miss, error = np.array(misses).T
+    print(f"{(miss < 2 * error).sum()} of {runs} within two standard errors; the worst is {miss.max() / drag:.2%} off")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["step", "ranges", "coverage"])
+    torch.manual_seed(0)
+    {"step": step, "ranges": ranges, "coverage": coverage}[parser.parse_args().what]()
