@@ -7,7 +7,8 @@ from pinns.callbacks.windows import TimeContinuation
 from pinns.errors import count, require
 from pinns.ode import ODEPINN
 
-POLISH = 1e-6
+POLISH = 1e-6  # the measurements' weight in the last stage
+SETTLING_PATIENCE = 5  # times the usual, once all measurements are in
 
 
 class Curriculum(TimeContinuation):
@@ -28,6 +29,10 @@ class Curriculum(TimeContinuation):
         super().suit(model)
         require(not model.marches, "Curriculum needs form: classic; with windows use pinns.callbacks.Windows")
 
+    def waits(self, model: ODEPINN) -> float:
+        settling = model.measurements and model.stage.get("end", 0) >= model.measurements.last
+        return super().waits(model) * (SETTLING_PATIENCE if settling else 1)
+
     def first(self, model: ODEPINN) -> bool:
         moving = model.open_window(model.t_end)
         model.set_end(model.t_end / self.intervals if moving else 0)
@@ -35,7 +40,7 @@ class Curriculum(TimeContinuation):
 
     def following(self, model: ODEPINN) -> bool:
         (end, event), measurements = model.first_event(), model.measurements
-        last = float(measurements.at[0].max()) if measurements else 0.0
+        last = measurements.last if measurements else 0.0
         if event and end < 0.95 * last:  # the measurements go on, so it is the constants that are still wrong
             end, event = model.window["end"], None
         if not event and end < model.t_end:

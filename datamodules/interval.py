@@ -33,6 +33,9 @@ class IntervalDataModule(Collocation):
         share = dice.strata(points)
         if self.sampling == "rising":
             share = share.sqrt()
+            # Fixed points would leave a gap at the start, where errors matter most, so the first few are even.
+            few = points // 32
+            share[:few] = share[few] * torch.arange(few, device=share.device) / few
         elif self.sampling == "ends":
             share = (share + 3 * (1 - torch.cos(torch.pi * share)) / 2) / 4
         t = model.stage["start"] + (model.stage["end"] - model.stage["start"]) * share

@@ -38,6 +38,7 @@ class Measurements:
 
     def __init__(self, table: Mapping[str, Tensor], unknowns: int) -> None:
         self.at, self.values = table["at"], table["values"]
+        self.last = float(self.at[0].max())
         self.rows = self.values.isfinite().any(1).nonzero()[:, 0].tolist()
         self.count = int(self.values.isfinite().sum())
         require(self.count >= unknowns, f"{self.count} measured values cannot fix {unknowns} unknowns")

@@ -99,9 +99,9 @@ class ODEPINN(PINN):
         if self.classic or self.constants.ranges:
             usual = (32, 3) if self.classic else (20, 2)
         else:
-            usual = (48 if self.marches else min(max(48, round(20 * self.t_end / pace)), 600), 1)
+            usual = (48 if self.marches else min(48 + round(24 * self.t_end / pace), 600), 1)
         width, depth = (own if own is not None else each for own, each in zip(self._given, usual, strict=True))
-        self.net = MLP(*self._shape, width, depth, gain=max(width / 10, 2) if depth == 1 else 2)
+        self.net = MLP(*self._shape, width, depth, gain=max(width / 10, 2) if depth == 1 else 4 if self.classic else 2)
 
     # What a problem defines.
 

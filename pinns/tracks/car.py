@@ -24,7 +24,7 @@ def acceleration(slope: Any, v: Any, direction: Any, c: Mapping[str, Any]) -> An
 
 def set_off(share: float, slope: float, v: float, friction: float, closed: bool) -> tuple[int, str | None]:
     """The direction in which a car moves on, and the outcome if it does not."""
-    if v == 0 and abs(slope) <= friction + LEVEL:
+    if v == 0 and abs(slope) <= friction * (1 + 1e-6) + LEVEL:
         return 0, STOPPED
     direction = int(np.sign(v or -slope))
     if not closed and (share >= 1 if direction > 0 else share <= 0):
