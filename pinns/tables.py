@@ -18,6 +18,9 @@ _STYLES = {
     for mark, other in (".,", ",.")
 }
 _NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,\s']*([eE][-+]?\d+)?")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #DIV/0!
+_SUMMARY = re.compile(r"(total|sum|mean|average)\b", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|[mck]?m|ft|in|mi|m?s|sec|min|h|k?m/[sh]|mph|deg|°|-|")
 _HEADING = re.compile(r"[#\s]*(?P<name>.*?)\s*([(\[]\s*(?P<unit>.*?)\s*[)\]])?\s*", re.DOTALL)
 
 
@@ -36,7 +39,9 @@ class Table:
         """The column with the first of these headings that is there, in any letter case."""
         for name in names:
             exact = [k for k, own in enumerate(self.names) if own == name]
-            found = exact or [k for k, own in enumerate(self.names) if own.casefold() == name.casefold()]
+            found = exact or [
+                k for k, own in enumerate(self.names) if own.replace(" ", "").casefold() == name.casefold()
+            ]
             require(len(found) < 2, f"{self.path} has {len(found)} columns named {name!r}")
             if found:
                 return found[0]
@@ -81,41 +86,49 @@ def _number(cell: str, mark: str) -> float:
 
 def read_table(path: str | os.PathLike[str]) -> Table:
     """The header is the last row of names above the numbers. Titles, comments and empty rows are passed over."""
-    from clevercsv import Detector
-
     lines = read_text(path).splitlines()
     require(len(lines) <= limits.ROWS, f"{path} has more than {limits.ROWS:,} rows; thin it out")
-    filled = [line.strip()[:2000] for line in lines if re.search(r"\d", line) and not line.lstrip().startswith("#")]
+    filled = [line.strip()[:2000] for line in lines if re.search(r"\d", line) and not _COMMENT.match(line)]
     require(filled, f"{path} holds no numbers")
-    sample = "\n".join(filled[len(filled) // 2 :][:30] if len(filled) > 60 else filled[-30:])
-    marks = [mark for mark in "\t;|," if sample.count(mark) >= len(sample.splitlines()) / 2] or [" "]
-    dialect = Detector().detect(sample, delimiters=marks, method="consistency")
-    delimiter = (dialect and dialect.delimiter) or marks[0]
+    delimiter = _delimiter(filled[len(filled) // 2 :][:30] if len(filled) > 60 else filled[-30:])
     reader = csv.reader(
         map(str.strip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
     )
-    header: list[list[str]] = []
-    rows: list[tuple[str, ...]] = []
-    numbers = []
+    above: list[list[str]] = []
+    rows: dict[int, tuple[str, ...]] = {}
     try:
         for row in reader:
             if not rows and sum(bool(_NUMERIC.fullmatch(cell.strip())) for cell in row) < 2:
-                header += [row] if sum(bool(cell.strip()) for cell in row) > 1 else []
-                continue
-            if "".join(row).strip() and not row[0].lstrip().startswith("#"):
-                rows.append(tuple(row))
-                numbers.append(reader.line_num)
+                above += [row] if sum(bool(cell.strip()) for cell in row) > 1 else []
+            elif (text := " ".join(row).strip()) and not _COMMENT.match(text) and not _SUMMARY.match(text):
+                rows[reader.line_num] = tuple(row)
     except csv.Error as error:
         raise InputError(f"{path}, row {reader.line_num}: {error}") from None
     require(rows, f"{path} has no row with two or more numbers")
-    if header and any(_NUMERIC.fullmatch(cell.strip()) for cell in header[-1]) and len(header) > 1:
-        raise InputError(f"{path}, row {numbers[0] - 1}: {delimiter.join(header[-1])!r} is not a row of numbers")
-    headings = [_HEADING.fullmatch(cell) for cell in (header[-1] if header else []) if delimiter != " " or cell != "#"]
-    names, units = ([match[part] or "" for match in headings if match] for part in ("name", "unit"))
-    width = len(names) or len(rows[0])
-    for cells, line in zip(rows, numbers, strict=True):
+    if len(above) > 1 and any(_NUMERIC.fullmatch(cell.strip()) for cell in above[-1]):
+        raise InputError(f"{path}, row {min(rows) - 1}: {delimiter.join(above[-1])!r} is not a row of numbers")
+    names, units = _header([[cell for cell in row if cell != "#" or delimiter != " "] for row in above])
+    width = len(names) or len(rows[min(rows)])
+    for line, cells in rows.items():
         if len(cells) > width and "".join(cells[width:]).strip():
             raise InputError(
                 f"{path}, row {line}: {len(cells)} values in {width} columns; is a decimal comma unquoted?"
             )
-    return Table(str(path), names, units, rows, numbers, delimiter)
+    return Table(str(path), names, units, list(rows.values()), list(rows), delimiter)
+
+
+def _delimiter(lines: list[str]) -> str:
+    from clevercsv import Detector
+
+    sample = "\n".join(lines)
+    marks = [mark for mark in "\t;|," if sample.count(mark) >= len(lines) / 2] or [" "]
+    dialect = Detector().detect(sample, delimiters=marks, method="consistency")
+    return (dialect and dialect.delimiter) or marks[0]
+
+
+def _header(above: list[list[str]]) -> tuple[list[str], list[str]]:
+    """The names, and their units: in brackets after them, or in a row of their own below."""
+    own_row = len(above) > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in above[-1])
+    headings = [match for cell in (above[-1 - own_row] if above else []) if (match := _HEADING.fullmatch(cell))]
+    units = [cell.strip("()[] -") for cell in above[-1]] if own_row else [match["unit"] or "" for match in headings]
+    return [match["name"] for match in headings], units + [""] * len(headings)

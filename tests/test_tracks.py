@@ -49,10 +49,11 @@ NORTH = [f'<trkpt lat="{45 + k / 1000}" lon="13"><ele>{100 - k}</ele></trkpt>' f
         "Höhenprofil, März 2024\n\n" + CLEAN.upper().replace("\n", "\n,\n"),
         CLEAN.replace("x,z", '"X (m)","Height [m]"').replace("1200.0", '"1,200.0"'),
         "\n".join(ROWS),
+        CLEAN.replace("x,z", "x,z\nm,m") + "Total,9999\n",
         CLEAN.replace("x,z", "x, y"),
         "name,z,x\n" + "\n".join(f"p,{z},{x}" for x, _, z in POINTS),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_every_way_of_saving_gives_the_same_points(text, encoding):
     np.testing.assert_allclose(points(text, encoding=encoding), POINTS)
@@ -69,8 +70,9 @@ def test_every_way_of_saving_gives_the_same_points(text, encoding):
         ("x,q\n1,2\n3,4\n", "no column 'z'"),
         ("x,z\n1,2\n1,2\n", "two distinct points"),
         ("", "no numbers"),
+        (CLEAN.replace("100.0,", "#DIV/0!,"), "row 4: x is '#DIV/0!'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_tables_are_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
