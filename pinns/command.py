@@ -20,11 +20,16 @@ from pinns.configs import Request
 from pinns.configured import class_path, import_class, restoring
 from pinns.engine import PINN
 from pinns.errors import InputError, require
+from pinns.folders import is_first_rank
+
+# The parser also lists each type that a value was not.
+NOISE = ("Does not validate against", "Subtypes:", "Errors:", "Expected a <class 'NoneType'>", "Given value")
 
 
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        raise InputError(message)
+        lines = [line.strip(" -") for line in message.splitlines()]
+        raise InputError(" ".join(line for line in lines if not line.startswith(NOISE)))
 
 
 class Command(LightningCLI):
@@ -74,7 +79,12 @@ class Command(LightningCLI):
             self.model, config["out"], self.datamodule, config["schedule"], request.ckpt_path, request.name, **arguments
         )
         self.datamodule = assembly.data
-        return Trainer(**assembly.trainer_args)
+        try:
+            return Trainer(**assembly.trainer_args)
+        except (ValueError, MisconfigurationException):
+            if not (config["out"] or request.ckpt_path) and is_first_rank():
+                assembly.folder.rmdir()
+            raise
 
     def predict(self, **arguments: Any) -> None:
         rows: Any = self.trainer.predict(**arguments)

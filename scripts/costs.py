@@ -105,7 +105,7 @@ def ranges() -> None:
     )
 
 
-def coverage(runs: int = 60, drag: float = 3.3) -> None:
+def coverage(runs: int = 40, drag: float = 3.3) -> None:
     truth, t = pinns.TrackPINN(**arguments("coaster") | {"drag_quadratic": drag}), np.linspace(0.1, 7, 140)
     speed, misses = classical_ride(truth.track, 0, 7, truth.constants.values()).state(t)[1], []
     for seed in range(runs):

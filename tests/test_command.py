@@ -112,6 +112,8 @@ RISING = '--schedule=[{"class_path": "pinns.callbacks.EpsilonReduction", "init_a
         ("dam_break", "--model.law={h: u, u: -g*h}", "complex wave speeds"),
         ("dam_break", "--model.constants={G: 1}", "Did you mean 'g'"),
         ("sod", "--model.initial={rho: 1, u: 0, p: [1, -1]}", "p = -1"),
+        ("coaster", "--trainer.devices=0", "devices"),
+        ("coaster", "--model.mass=heavy", "Got value: heavy"),
         ("coaster", "--model.mass=0", "mass must be above 0"),
         ("coaster", "--model.track=gone.csv", "gone.csv: there is no such file"),
         ("coaster", "--model.u0=top", "u0 must be"),

@@ -110,7 +110,7 @@ class Problem:
         """An epsilon that leaves a relative L1 error of about 1e-4 or less."""
         q = self.data(linspace(*self.support, 33), self.nominal)
         if has_contact(partial(self.flux, c=self.nominal), q, self.scale, self.speed):
-            return self.crossing * 6e-7
+            return self.crossing * 2e-7
         return self.crossing * (self.contrast * (1.5e-5 if len(q) == 1 else 5e-6))
 
     def _given_states(self, c: Named) -> Tensor:
