@@ -8,7 +8,7 @@ from pinns.callbacks.epsilon import EpsilonReduction
 from pinns.errors import count, number, require
 from pinns.shock import ShockPINN
 
-JUDGED_BELOW = 1 / 10  # of the first epsilon: until then the network is still finding the solution's shape
+JUDGED_BELOW = 1 / 5  # of the first epsilon: until then the network is still finding the solution's shape
 EASY = 1 / 300  # of the limit
 
 
@@ -46,9 +46,11 @@ class EpsilonMarching(EpsilonReduction):
 
     def advance(self, model: ShockPINN) -> bool:
         progress, (start, end) = model.progress, model.form.problem.t_range
-        last = progress.history[-1]
-        judged = last["epsilon"] <= JUDGED_BELOW * self.milestones(model)[0] and self.state["previous"]
-        loss = min(last["loss"], self.state["previous"]["loss"]) if judged else 0
+        earlier = [each for each in progress.history if each.get("window", 0) < len(model.forms) - 1]
+        own = progress.history[len(earlier) :]
+        losses = [each["loss"] for each in own if each["epsilon"] <= JUDGED_BELOW * own[0]["epsilon"]]
+        # A network that once fitted this window well is not too small for it.
+        loss = min(losses[-2:]) if len(losses) > 1 and min(losses) > self.limit / 10 else 0
         if loss > self.state.get("halved_at", math.inf) / 2:  # so it is not the length that makes this problem hard
             self.state.update(limit=max(3 * loss, self.limit), halved_at=math.inf)
         if (
@@ -56,7 +58,7 @@ class EpsilonMarching(EpsilonReduction):
             and end - start > 1.99 * model.t_end / self.windows
             and progress.status == "running"
         ):
-            progress.history = [each for each in progress.history if each.get("window", 0) < len(model.forms) - 1]
+            progress.history = earlier
             progress.retries += 1
             self.state["halved_at"] = loss
             model.open_window((start + end) / 2, after=False)

@@ -19,6 +19,10 @@ from pinns.laws.finite_volume import finite_volume
 from pinns.tracks.car import acceleration, classical_ride
 
 
+def constant(value: float) -> Callable[[np.ndarray], float]:
+    return lambda _: value
+
+
 def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], np.ndarray]:
     os.environ["DDE_BACKEND"] = "pytorch"
     import deepxde as dde
@@ -33,7 +37,7 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
             return [dde.grad.jacobian(y, t, i=k) - rate[:, None] for k, rate in enumerate(rates)]
 
         starts = enumerate([model.s0, c["v0"]])
-        conditions = [dde.icbc.IC(times, lambda _, y=y: y, lambda _, on: on, component=k) for k, y in starts]
+        conditions = [dde.icbc.IC(times, constant(y), lambda _, on: on, component=k) for k, y in starts]
         data, sizes = dde.data.PDE(times, ride, conditions, 256, 2), [1, 50, 50, 50, 2]
     else:
         problem, size = model.problem, len(model.variables)
@@ -45,12 +49,12 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
                 return [rate - viscosity * dde.grad.hessian(q, xt, component=k) for k, rate in enumerate(rates)]
             return rates
 
+        def data_of(k: int) -> Callable[[np.ndarray], np.ndarray]:
+            return lambda xt: problem.data(torch.tensor(xt[:, 0]), c)[k, :, None].numpy()
+
         region, conditions = dde.geometry.GeometryXTime(dde.geometry.Interval(*model.x_range), times), []
         for k in range(size):
-
-            def given(xt: np.ndarray, k: int = k) -> np.ndarray:
-                return problem.data(torch.tensor(xt[:, 0]), c)[k, :, None].numpy()
-
+            given = data_of(k)
             conditions.append(dde.icbc.IC(region, given, lambda _, on: on, component=k))
             if problem.periodic:
                 conditions.append(dde.icbc.PeriodicBC(region, 0, lambda _, on: on, component=k))

@@ -14,7 +14,7 @@ LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e2
 PROBE = 0.1  # share of the step at which the residuals' curvature is measured
 TRIALS = 8
 # A step that fails is shortened before it is damped: near a thin layer, more damping only turns it a worse way.
-SHARES = {1.0: 1 / 3, 0.5: 1.5, 0.25: 2.25, 0.1: 3.4}  # of the step, each with the factor for the next damping
+SHARES = {1.0: 1 / 3, 0.4: 1, 0.15: 1, 0.05: 1, 0.01: 2}  # of the step, each with the factor for the next damping
 
 
 class GaussNewton(torch.optim.Optimizer):
