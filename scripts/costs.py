@@ -7,6 +7,7 @@ coverage: how often a fitted drag lies within two standard errors of the truth, 
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import tempfile
@@ -50,6 +51,7 @@ def step() -> None:
     def watch(owner: Any, name: str, label: str) -> None:
         original = getattr(owner, name)
 
+        @functools.wraps(original)
         def timed(*given: Any) -> Any:
             began, result = time.perf_counter(), original(*given)
             spent[label] += time.perf_counter() - began
