@@ -106,6 +106,8 @@ def run(command: str, request: Request) -> None:
         require(command == "fit" or asking, f"pinns {command} needs a trained model: give --ckpt_path RUN")
     with source, quiet(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LightningCLI's args parameter|.*have no logger configured")
+        if command != "fit":  # only a fit needs the schedule
+            warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
         warnings.filterwarnings("ignore", module="jsonargparse|lightning", category=FutureWarning)
         Command(command, [*(f"--config={json.dumps(config)}" for config in configs), *arguments], request)
 
