@@ -75,7 +75,8 @@ class ParameterContinuation(Continuation):
 
     def accepts(self, model: Any, loss: float) -> bool:
         previous = self.state["previous"]
-        return previous is None or loss <= max(self.worse * previous["loss"], 1e-8)
+        # Measurements pull on the solution, so with them a higher loss is no sign of a bad step.
+        return previous is None or model.measurements is not None or loss <= max(self.worse * previous["loss"], 1e-8)
 
     def soften(self, model: Any) -> bool:
         if previous := self.state["previous"]:
