@@ -1,6 +1,7 @@
 """Points for each epsilon stage."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -68,19 +69,25 @@ def _place(model: ShockPINN, dice: Dice, share: Tensor, x: Tensor | float) -> Te
 
 def _at_layers(model: ShockPINN, dice: Dice, lines: int) -> Points:
     """Candidates are equidistributed along lines of constant time, then thinned out where the residual is small."""
-    form = model.form
-    share, density = _times(dice.strata(lines), crowd=bool(form.problem.fronts))
+    share, density = _times(dice.strata(lines), crowd=bool(model.form.problem.fronts))
     quantiles = dice.share(dice.strata(lines, CANDIDATES * PER_LINE).T).T
     own_lines, offset = dice.share(_place(model, dice, share, 0)), dice.share(dice.uniform(lines))[:, None]
-    at, stretch = gather(lambda p: form.state(p, model.constants(p)) / form.scale, own_lines, 1, form.extent, quantiles)
+    at, stretch, residual = model.player()("candidates", partial(_candidates, model), own_lines, quantiles)
     area = stretch.view_as(quantiles) / dice.share(density)[:, None]
-    residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
-    size = (residuals.norm(dim=0).view_as(area) * area.sqrt()).nan_to_num(0, 0, 0) + 1e-150
+    size = (residual.view_as(area) * area.sqrt()).nan_to_num(0, 0, 0) + 1e-150
     whole_area, whole_size = model.total(torch.stack([area.sum(), size.sum()]))
     chance = ((1 / CANDIDATES + lines * PER_LINE * size / whole_size) / 2).clamp_max(1)
     passed = chance.cumsum(1) + offset
     kept = (passed.floor() > (passed - chance).floor()).flatten()
     return Points(at[:, kept], (area / chance / whole_area).flatten()[kept])
+
+
+def _candidates(model: ShockPINN, lines: Tensor, quantiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Points [d, n], the length that each stands for, and the size of its residual."""
+    form = model.form
+    at, stretch = gather(lambda p: form.state(p, model.constants(p)) / form.scale, lines, 1, form.extent, quantiles)
+    residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
+    return at, stretch, residuals.norm(dim=0)
 
 
 def _times(share: Tensor, crowd: bool) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ write that into `progress`, which is plain data and goes into the checkpoint. An
 import copy
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -26,6 +26,7 @@ from pinns.measurements import Measurements, read_measurements
 from pinns.numerics.constants import Bounds, Constants
 from pinns.numerics.jacobian import Layered
 from pinns.numerics.objective import Batch, Objective
+from pinns.numerics.replay import Player, Recordings, Result, direct
 from pinns.outcome import Outcome
 from pinns.phases import Phase, PhaseSettings
 
@@ -91,6 +92,7 @@ class PINN(Configured, LightningModule):
         self.tolerance = number("tolerance", tolerance, above=0)
         self.progress = Progress(seed=torch.initial_seed() % 2**32, damping=self.first_damping)
         self.files: dict[str, Any] = {}
+        self.recordings = Recordings()
         self.training_loss, self.validation_terms = math.nan, dict[str, float]()
         require(bool(unknown) == bool(measurements), "`unknown` and `measurements` go together; give both or neither")
         self.measurements = None
@@ -150,6 +152,13 @@ class PINN(Configured, LightningModule):
         """The phases of the current stage."""
         return self.phases
 
+    def recording_key(self) -> tuple[Any, ...]:
+        """All that the residuals depend on besides the points, the weights and `stage`.
+
+        A class that defines this itself has its residuals replayed on a GPU, and recorded anew when the key changes.
+        """
+        raise NotImplementedError
+
     def may_change(self) -> dict[str, int]:
         """The arguments that may differ on resume: upward (1), downward (-1) or freely (0)."""
         return {"tolerance": 0}
@@ -206,6 +215,26 @@ class PINN(Configured, LightningModule):
             torch.distributed.all_reduce(tensor)
         return tensor
 
+    def player(self) -> Player:
+        """What runs a function of the weights and of the stage as it is now: on a GPU, as a recorded graph."""
+        if self.device.type != "cuda" or "recording_key" not in vars(type(self)):
+            return direct
+        if self.recordings.key != (key := (self.recording_key(), list(self.stage))):
+            self.recordings = Recordings(key)
+        settings = torch.tensor(list(self.stage.values()), dtype=torch.float64).to(self.device)
+
+        def play(name: Hashable, function: Callable[..., Result], *arguments: Tensor) -> Result:
+            def staged(settings: Any, *arguments: Tensor) -> Result:  # as tensors, so one graph serves all stages
+                numbers, self.progress.stage = self.stage, dict(zip(self.stage, settings, strict=True))
+                try:
+                    return function(*arguments)
+                finally:
+                    self.progress.stage = numbers
+
+            return self.recordings.play(name, staged, settings, *arguments)
+
+        return play
+
     def objective(self, batch: Batch) -> Objective:
         def residuals(condition: str, points: Tensor) -> Mapping[str, Tensor]:
             if condition == "measurements" and self.measurements is not None:
@@ -214,7 +243,11 @@ class PINN(Configured, LightningModule):
 
         parameters = self.trainable()
         layered = {id(module.weights) for module in self.modules() if isinstance(module, Layered)}
-        return Objective(residuals, batch, parameters, self.total, all(id(p) in layered for p in parameters))
+        fast = all(id(p) in layered for p in parameters)
+        # DDP ties each parameter's gradient to a stream that a recording may not touch.
+        tied = self._trainer is not None and isinstance(self.trainer.model, DistributedDataParallel)
+        recordable = not tied or (fast and self.phase.optimizer == "gauss_newton")
+        return Objective(residuals, batch, parameters, self.total, fast, self.player() if recordable else direct)
 
     # Lightning's hooks.
 
@@ -225,6 +258,10 @@ class PINN(Configured, LightningModule):
     def on_fit_start(self) -> None:
         if isinstance(self.trainer.model, DistributedDataParallel):
             self.trainer.model.broadcast_buffers = False  # ours never change
+
+    def _apply(self, *arguments: Any, **named: Any) -> Any:
+        self.recordings = Recordings()  # they hold the addresses of tensors, which are about to move
+        return super()._apply(*arguments, **named)
 
     def configure_optimizers(self) -> Any:
         return self.phase.build(self.trainable(), self.progress.damping, self.marquardt, self.progress.caution)

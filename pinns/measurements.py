@@ -52,4 +52,5 @@ class Measurements:
 
     def misfit(self, observe: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
         at, values, weights = points.split([len(self.at), len(self.rows), len(self.rows)])
-        return (observe(at)[self.rows] - values) * weights
+        found = observe(at)
+        return (torch.stack([found[row] for row in self.rows]) - values) * weights

@@ -146,6 +146,9 @@ class ShockPINN(PINN):
             return {condition: self.lambda_ic**0.5 * form.start(points, c)}
         return {condition: self.lambda_bc**0.5 * form.edges(points, c)}
 
+    def recording_key(self) -> tuple[Any, ...]:
+        return self.form, self.lambda_ic, self.lambda_bc, dict(self.constants.fixed)
+
     def conserved(self, points: Tensor) -> Tensor:
         """The conserved quantities [variables, n]."""
 

@@ -67,7 +67,8 @@ def small_objective(name):
 
 
 def by_autograd(found):
-    rows = torch.cat([chunk().flatten() for chunk in found._stacked()])
+    terms = [(found.residuals(name, at).values(), weight) for name, (at, weight) in found.batch.items()]
+    rows = torch.cat([(term * weight.sqrt()).flatten() for each, weight in terms for term in each])
     gradients = [torch.autograd.grad(r, found.parameters, retain_graph=True, materialize_grads=True) for r in rows]
     return rows.detach(), torch.stack([torch.cat([g.flatten() for g in row]) for row in gradients])
 

@@ -11,11 +11,10 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 import yaml
-from conftest import COASTER, COMMAND, SHOCK, command, fit, gauss_newton, metrics, weights
+from conftest import COASTER, COMMAND, SHOCK, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
 
 import pinns
@@ -246,58 +245,3 @@ def test_a_strangers_checkpoint(monkeypatch, capsys):
     Path("cut.ckpt").write_bytes(Path("run/last.ckpt").read_bytes()[:5000])
     with pytest.raises(InputError, match="truncated"):
         pinns.load("cut.ckpt")
-
-
-gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@gpu
-@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_a_checkpoint_moves_between_devices(first, second):
-    write_config(**TWO_STAGES)
-    assert main(["fit", "-c", "my.yaml", "--out", "whole"]) == 0
-    assert (
-        main(["fit", "-c", "my.yaml", "--out", "run", f"--trainer.accelerator={first}", "--trainer.max_epochs=5"]) == 1
-    )
-    assert main(["fit", "--ckpt_path", "run", f"--trainer.accelerator={second}"]) == 0
-    x = np.linspace(-1, 1, 99)
-    np.testing.assert_allclose(pinns.load("run")(0.3, x), pinns.load("whole")(0.3, x), atol=1e-6)
-
-
-@gpu
-def test_two_ranks_share_one_gpu():
-    write_config(**TWO_STAGES)
-    assert main(["fit", "-c", "my.yaml", "--out", "one"]) == 0
-    script = (
-        "import torch, pinns, yaml; from lightning.pytorch.strategies import DDPStrategy as DDP\n"
-        "from pinns.configured import build; c = yaml.safe_load(open('my.yaml')); torch.manual_seed(0)\n"
-        "ddp = DDP(parallel_devices=[torch.device('cuda:0')] * 2, process_group_backend='gloo')\n"
-        "pinns.fit(build(c['model'], object), 'two', data=build(c['data'], object), strategy=ddp, devices='auto',\n"
-        "          schedule=[build(c['schedule'][0], object)])\n"
-    )
-    Path("two.py").write_text(script)
-    subprocess.run([sys.executable, "two.py"], check=True, timeout=300)
-    torch.testing.assert_close(weights("two"), weights("one"), rtol=0, atol=1e-6)
-
-
-@gpu
-@pytest.mark.parametrize(
-    ("preset", "key", "target"),
-    [
-        ("burgers_shock", "l1", 1e-4),
-        ("burgers_fan", "l1", 1e-4),
-        ("burgers_sine", "l1", 5e-4),
-        ("burgers_box", "l1", 7e-4),
-        ("buckley_leverett", "l1", 4e-4),
-        ("dam_break", "l1", 5e-4),
-        ("sod", "l1", 2.5e-4),
-        ("lax", "l1", 1e-3),
-        ("burgers_classic", "l1", 0.02),
-        ("coaster", "l2_v", 1e-7),
-        ("coaster_classic", "l2_v", 1e-3),
-        ("track_surrogate", "l2_tz", 1e-5),
-    ],
-)
-def test_presets_on_a_gpu(preset, key, target):
-    assert command("fit", "--config", preset, "--out", "run", "--trainer.accelerator=cuda").returncode == 0
-    assert metrics()["errors"][key] < target

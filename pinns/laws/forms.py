@@ -6,6 +6,7 @@ changes the trained function.
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from pinns.laws.ripples import CELLS, Ripples
 from pinns.numerics.constants import Constants, Named
 from pinns.numerics.jets import Jet
 from pinns.numerics.networks import MLP
+from pinns.numerics.replay import beside
 
 
 class Form(nn.Module):
@@ -55,7 +57,7 @@ class Form(nn.Module):
 
         def misfit(edge: Edge) -> Tensor:
             if edge.kind == "wall":  # as in a mirror: no momentum, and no flux of what is not momentum
-                return torch.where(problem.parity.to(q) < 0, q, self.transport(points, c) / self.speed)
+                return torch.where(beside(problem.parity, q) < 0, q, self.transport(points, c) / self.speed)
             return q - (problem.data(x, c) if edge.kind == "open" else problem.outside(edge, q, t, c))
 
         left, right = problem.edges
@@ -101,9 +103,8 @@ class Classic(Form):
     def start(self, points: Tensor, c: Named) -> Tensor:
         data = self.problem.data(points[1], c)
         q, v = self.fields(Jet(points[:1]), Jet(points[1:2]), points, c)
-        return torch.cat([q.value - data, (v.value - self.problem.flux(data, c)) / self.speed]) / self.scale.repeat(
-            2, 1
-        )
+        misfits = q.value - data, (v.value - self.problem.flux(data, c)) / self.speed
+        return torch.cat([misfit / self.scale for misfit in misfits])
 
 
 class Potential(Form):
@@ -201,7 +202,9 @@ class Potential(Form):
         return -self._potential(t, x, points, c).first[0]
 
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
-        t, x = Jet.variables(points[:2], curvature=(-1 / speed**2, 1))
-        psi_t, psi_x, wave = self._potential(t, x, points, c).channels[1:]
+        t, x = Jet.variables(points[:2], curvature=(-1, 1))
+        t = replace(t, first=(t.first[0] / speed, t.first[1]))  # derivatives by a t, so `wave` is psi_xx - psi_tt / a²
+        psi_at, psi_x, wave = self._potential(t, x, points, c).channels[1:]
         viscosity = (points[0] - self.problem.t_range[0]) * (epsilon * speed**2 / self.problem.span)
-        return {"relaxation": (viscosity * wave - self.problem.flux(psi_x, c) - psi_t) / (self.scale * self.speed)}
+        misfit = viscosity * wave - self.problem.flux(psi_x, c) - speed * psi_at
+        return {"relaxation": misfit / (self.scale * self.speed)}

@@ -12,6 +12,7 @@ from pinns import limits
 from pinns.errors import InputError, number, one_of, require
 from pinns.numerics.constants import Named
 from pinns.numerics.formula import Formula
+from pinns.numerics.replay import beside
 from pinns.tables import read_table
 
 Value = float | str
@@ -71,7 +72,7 @@ class Tabulated:
         self.breaks: list[float] = []
 
     def __call__(self, x: Tensor, c: Named) -> Tensor:
-        knots, values = self.knots.to(x), self.values.to(x)
+        knots, values = beside(self.knots, x), beside(self.values, x)
         right = torch.searchsorted(knots, x.detach().contiguous(), right=True).clamp(1, len(knots) - 1)
         share = (x - knots[right - 1]) / (knots[right] - knots[right - 1]).clamp_min(1e-300)
         return torch.lerp(values[:, right - 1], values[:, right], share.clamp(0, 1))

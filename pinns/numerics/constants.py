@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pinns import limits
 from pinns.errors import interval, number, one_of, require
 from pinns.numerics.jacobian import Layered, per_point
+from pinns.numerics.replay import beside
 
 Bounds = Mapping[str, Sequence[float]]
 Named = dict[str, Tensor | float]
@@ -26,6 +27,7 @@ class Constants(Layered):
         for name in (*self.unknown, *self.ranges):
             one_of("constant", name, self.fixed)
         self.weights = nn.Parameter(torch.zeros(len(self.unknown), dtype=torch.float64), bool(self.unknown))
+        self.ends = torch.tensor(list(self.ranges.values()), dtype=torch.float64).view(-1, 2, 1).transpose(0, 1)
 
     def forward(self, points: Tensor) -> Named:
         """The value of each constant at `points` [d, n]: a number, or a tensor [n] or [1]."""
@@ -41,16 +43,13 @@ class Constants(Layered):
 
     def features(self, points: Tensor) -> Tensor:
         """The ranging constants mapped to [-1, 1], as inputs for a network."""
-        low, high = self._ends(points)
+        low, high = beside(self.ends, points)
         return 2 * (self.rows(points) - low) / (high - low) - 1
 
     def spread(self, shares: Tensor) -> Tensor:
         """Values [ranges, n] from uniform numbers, denser toward the ends, where a network fits worst."""
-        low, high = self._ends(shares)
+        low, high = beside(self.ends, shares)
         return low + (high - low) * (shares + (1 - torch.cos(torch.pi * shares)) / 2) / 2
-
-    def _ends(self, like: Tensor) -> Tensor:
-        return like.new_tensor(list(self.ranges.values())).view(-1, 2, 1).transpose(0, 1)
 
     def values(self) -> dict[str, float]:
         """One number for each constant: unknowns as fitted so far, ranges at their middle."""
@@ -68,7 +67,7 @@ class Constants(Layered):
 
     def unseen(self, draws: int) -> list[dict[str, float]]:
         """The values at which a fit is checked: its own, or random ones from the ranges."""
-        low, high = self._ends(self.weights.cpu())
+        low, high = self.ends
         shares = torch.rand(len(low), draws, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
         columns = (low + (high - low) * shares).T.tolist() if self.ranges else [[]]
         return [{**self.values(), **dict(zip(self.ranges, column, strict=True))} for column in columns]

@@ -20,7 +20,7 @@ from pinns import limits
 from pinns.errors import InputError, one_of, require
 
 Values = Mapping[str, Tensor | float]
-Term = Callable[[Values], Tensor]
+Term = Callable[[Values, Tensor], Tensor]  # the tensor gives the device
 
 _UNARY = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs sign erf floor"
 FUNCTIONS: dict[str, tuple[int, Callable[..., Tensor]]] = {
@@ -76,7 +76,7 @@ class Formula:
     def __call__(self, values: Values) -> Tensor:
         """The value, broadcast to the shape of the first of `names`."""
         like = torch.as_tensor(values[self.names[0]], dtype=torch.float64)
-        return torch.broadcast_tensors(self._term(values).to(like), like)[0]
+        return torch.broadcast_tensors(self._term(values, like), like)[0]
 
     def __reduce__(self) -> tuple[type, tuple[str, list[str], str]]:
         return Formula, (self.text, self.names, self.label)
@@ -88,12 +88,12 @@ class Formula:
         )
         match node:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                return self._fixed(torch.tensor(float(value) if value < 1e308 else math.inf, dtype=torch.float64))
+                return self._fixed(float(value) if value < 1e308 else math.inf)
             case ast.Name(id=name) if name in self.names:
-                return lambda values: torch.as_tensor(values[name], dtype=torch.float64)
+                return lambda values, like: _tensor(values[name], like)
             case ast.Name(id=name):
                 one_of(f"name in {self.label}:", name, [*self.names, *NUMBERS])
-                return self._fixed(torch.tensor(NUMBERS[name], dtype=torch.float64))
+                return self._fixed(NUMBERS[name])
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
                 function, arguments = OPERATORS[type(op)], [left, right]
             case ast.Compare(left, [_, _] as ops, [middle, right]):
@@ -112,13 +112,17 @@ class Formula:
                 raise InputError(f"{self.label}: {self.text[:80]!r} is not plain arithmetic ({type(node).__name__})")
         terms = [self._compile(argument, depth + 1) for argument in arguments]
 
-        def term(values: Values) -> Tensor:
-            return function(*[operand(values) for operand in terms]).double()
+        def term(values: Values, like: Tensor) -> Tensor:
+            return function(*[operand(values, like) for operand in terms]).double()
 
         if any(isinstance(n, ast.Name) and n.id in self.names for n in ast.walk(node)):
             return term
-        return self._fixed(term({}))
+        return self._fixed(float(term({}, torch.zeros((), dtype=torch.float64))))
 
-    def _fixed(self, value: Tensor) -> Term:
-        require(value.isfinite(), f"{self.label}: a number in {self.text[:80]!r} overflows or is undefined")
-        return lambda _: value
+    def _fixed(self, value: float) -> Term:
+        require(math.isfinite(value), f"{self.label}: a number in {self.text[:80]!r} overflows or is undefined")
+        return lambda _, like: _tensor(value, like)
+
+
+def _tensor(value: Tensor | float, like: Tensor) -> Tensor:
+    return value.double() if isinstance(value, Tensor) else like.new_full((), value)

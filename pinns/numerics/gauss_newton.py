@@ -1,7 +1,7 @@
 """Levenberg-Marquardt with geodesic acceleration (Transtrum and Sethna, 2012)."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -31,39 +31,44 @@ class GaussNewton(torch.optim.Optimizer):
         """Take one step on the objective that `closure` returns. The loss, which is returned, never rises."""
         objective, group = closure(), self.param_groups[0]
         model, start = Linearised(objective), parameters_to_vector(group["params"])
-        if not math.isfinite(model.loss) or not model.gradient.isfinite().all():
-            return math.nan
         metric = torch.ones_like(start)
         if group["marquardt"]:
             metric = 1 / (1 + start**2) + group["marquardt"] * model.gram.diagonal()
+        before = torch.where(model.gradient.isfinite().all(), model.loss, math.nan)
         for _ in range(TRIALS):
-            for step, change in self._proposals(model, start, group["damping"] * metric):
-                self._assign(start + step)
-                if (loss := sum(objective.terms().values())) < model.loss:
+            step, bend, solved = self._directions(model, start, group["damping"] * metric)
+            for share, change in SHARES.items():
+                bent = torch.where(share * bend.norm() < 1.5 * step.norm(), step + share / 2 * bend, step)
+                self._assign(start + share * bent)
+                # Only here does the host wait for a GPU: at the end of the step, unless the step fails.
+                loss, trial, usable = torch.stack([before, objective.loss(), solved]).tolist()
+                if not (usable and math.isfinite(loss)):
+                    break
+                if trial < loss:
                     group["damping"] = max(group["damping"] * change, LEAST_DAMPING)
-                    return loss
+                    return trial
             self._assign(start)
+            if not math.isfinite(loss):
+                return math.nan
             group["damping"] = min(group["damping"] * 10, MOST_DAMPING)
-        return model.loss
+        return loss
 
-    def _proposals(self, model: Linearised, start: Tensor, ridge: Tensor) -> Iterator[tuple[Tensor, float]]:
+    def _directions(self, model: Linearised, start: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The step, its geodesic bend, and whether the matrix had a factor; if not, both are zero."""
         damped = model.gram.clone()
         damped.diagonal().add_(ridge)
         factor, failed = torch.linalg.cholesky_ex(damped)
-        if failed:
-            return
+        solved = failed == 0
 
         def solve(pull: Tensor) -> Tensor:  # two triangular solves: cholesky_solve is ten times slower
             half = torch.linalg.solve_triangular(factor, -pull[:, None], upper=False)
-            return torch.linalg.solve_triangular(factor.mT, half, upper=True)[:, 0]
+            return torch.where(solved, torch.linalg.solve_triangular(factor.mT, half, upper=True)[:, 0], 0)
 
         step = solve(model.gradient)
         self._assign(start + PROBE * step)
         moved = model.objective.vectors()
         self._assign(start)
-        bend = solve(2 / PROBE**2 * model.pull_back(moved, PROBE * step))
-        for share, change in SHARES.items():
-            yield share * torch.where(share * bend.norm() < 1.5 * step.norm(), step + share / 2 * bend, step), change
+        return step, solve(2 / PROBE**2 * model.pull_back(moved, PROBE * step)), solved
 
     def _assign(self, vector: Tensor) -> None:
         parameters = self.param_groups[0]["params"]
