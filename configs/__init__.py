@@ -10,6 +10,7 @@ import yaml
 from pinns import limits
 from pinns.errors import InputError, one_of, require
 from pinns.files import read_text
+from pinns.signatures import check_model_keys
 
 FOLDER = Path(__file__).parent
 FILE_ARGUMENTS = ("track", "initial", "measurements", "geometry")
@@ -72,7 +73,7 @@ def read(name: str) -> dict[str, Any]:
 
 
 class Request:
-    """A command line whose configs have been read. `arguments` are for the parser."""
+    """A command line whose configs have been read. `overrides` are the rest of it, for the parser."""
 
     def __init__(self, given: list[str]) -> None:
         parser = argparse.ArgumentParser("pinns", add_help=False, allow_abbrev=False)
@@ -81,6 +82,7 @@ class Request:
         parser.add_argument("--trust", action="store_true")
         known, self.overrides = parser.parse_known_args(given)
         self.configs = [read(name) for name in known.config]
+        check_model_keys(self.configs, self.overrides)
         self.name = Path(known.config[0]).stem if known.config else None
         self.ckpt_path = known.ckpt_path or next((c["ckpt_path"] for c in self.configs if c.get("ckpt_path")), None)
         self.trust: bool = known.trust

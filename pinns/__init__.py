@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pinns.solution import Solution, load
     from pinns.surrogate import TrackSurrogate
 
-_HOMES = {
+HOMES = {
     "assembly": ["assemble", "fit"],
     "engine": ["PINN"],
     "errors": ["FitError", "InputError"],
@@ -50,7 +50,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("callbacks", "datamodules"):
         return importlib.import_module(f"pinns.{name}")
-    for home, names in _HOMES.items():
+    for home, names in HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"pinns.{home}"), name)
     raise AttributeError(f"module 'pinns' has no attribute {name!r}")

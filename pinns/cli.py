@@ -1,5 +1,6 @@
 """The `pinns` command. What needs no PyTorch is answered here, before it is imported."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -36,8 +37,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             one_of("command", command, ["fit", "validate", "test", "predict", "presets"])
             request = configs.Request(rest)
             require(rest, f"pinns {command} needs --config NAME_OR_FILE or --ckpt_path RUN; see pinns presets")
+            gc.disable()  # searching what PyTorch imports for garbage would nearly double the start-up
             from pinns.command import run
 
+            gc.freeze()
+            gc.enable()
             run(command, request)
     except (InputError, FitError, OSError) as error:
         if is_first_rank() or not isinstance(error, FitError):  # all ranks share a FitError

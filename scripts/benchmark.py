@@ -1,7 +1,8 @@
 """Error against wall time and peak memory, each run a whole process on one thread: python scripts/benchmark.py
 
 Finished runs are kept in the output folder, so the command can be stopped and given again, or given with
-other choices to add to the table. DeepXDE comes with `pip install '.[benchmark]'`. Needs Linux or macOS.
+other choices to add to the table. DeepXDE comes with `pip install '.[benchmark]'`; it tries each viscosity with the
+first seed, and the best of them with the others. Needs Linux or macOS.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -34,6 +36,9 @@ class Run(NamedTuple):
     setting: float
     seed: int
 
+    def record(self, out: Path) -> Path:
+        return out / ("_".join(map(str, self)) + ".json")
+
 
 def planned(preset: str, solver: str, seeds: list[int], viscosities: list[float]) -> list[Run]:
     ride = preset not in SHOCKS
@@ -48,18 +53,25 @@ def planned(preset: str, solver: str, seeds: list[int], viscosities: list[float]
     return [Run(preset, solver, *rest) for rest in product(chosen, seeds[:1] if solver == "classical" else seeds)]
 
 
-def measure(run: Run, out: Path) -> None:
-    record = out / ("_".join(map(str, run)) + ".json")
-    if record.exists():
+def outdone(run: Run, first: list[Run], out: Path) -> bool:
+    """Whether DeepXDE did better with another viscosity in the `first` runs."""
+    tried = [other for other in first if other[:2] == run[:2] == (run.preset, "deepxde")]
+    best = min(tried, key=lambda other: json.loads(other.record(out).read_text())["error"], default=run)
+    return best.setting != run.setting
+
+
+def measure(run: Run, out: Path, accelerator: str) -> None:
+    if (record := run.record(out)).exists():
         return
     ours = run.solver in ("default", "coarse", "classic")
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as printed:
         command = [str(Path(__file__).with_name("peers.py")), run.solver, run.preset, str(run.seed), str(run.setting)]
         if ours:
             command = ["-m", "pinns", "fit", "--config", CLASSIC[run.preset] if run.solver == "classic" else run.preset]
-            command += [f"--out={folder}", f"--seed_everything={run.seed}", "--trainer.accelerator=cpu"]
+            command += [f"--out={folder}", f"--seed_everything={run.seed}", f"--trainer.accelerator={accelerator}"]
             command += [f"--model.epsilon_end={run.setting}"] if run.setting else []
-        began, alone = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+        alone = os.environ | {"OMP_NUM_THREADS": "1"} | ({"CUDA_VISIBLE_DEVICES": ""} if accelerator == "cpu" else {})
+        began = time.perf_counter()
         process = subprocess.Popen([sys.executable, *command], env=alone, stdout=printed, stderr=subprocess.DEVNULL)
         usage, seconds = os.wait4(process.pid, 0)[2], time.perf_counter() - began
         if ours:
@@ -109,18 +121,25 @@ def main() -> None:
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=SOLVERS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--viscosities", nargs="+", type=float, default=[0.0, 0.001, 0.003])
-    parser.add_argument("--jobs", type=int, default=2, help="processes at a time; no more than there are cores")
-    parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--accelerator", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--jobs", type=int, help="processes at a time: 2 on the CPU and 1 on a GPU by default")
+    parser.add_argument("--out", type=Path, help="runs/benchmark_ACCELERATOR by default")
     given = parser.parse_args()
+    out = given.out or Path(f"runs/benchmark_{given.accelerator}")
     if "deepxde" in given.solvers and not importlib.util.find_spec("deepxde"):
         print("DeepXDE is not installed, so it is left out.")
         given.solvers = [solver for solver in given.solvers if solver != "deepxde"]
     pairs = product(given.solvers, given.presets)
     runs = [run for solver, preset in pairs for run in planned(preset, solver, given.seeds, given.viscosities)]
-    given.out.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(given.jobs) as pool:
-        list(pool.map(lambda run: measure(run, given.out), runs))
-    report(given.out)
+    first, work = (
+        [run for run in runs if run.seed == given.seeds[0]],
+        partial(measure, out=out, accelerator=given.accelerator),
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(given.jobs or (2 if given.accelerator == "cpu" else 1)) as pool:
+        list(pool.map(work, first))
+        list(pool.map(work, [run for run in runs if not outdone(run, first, out)]))
+    report(out)
 
 
 if __name__ == "__main__":

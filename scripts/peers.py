@@ -29,6 +29,7 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
 
     dde.config.set_default_float("float64")
     dde.config.set_random_seed(seed)
+    model.to(torch.get_default_device())  # DeepXDE takes a GPU if it sees one
     c, times = model.constants.values(), dde.geometry.TimeDomain(0, model.t_end)
     if isinstance(model, pinns.TrackPINN):
 
@@ -50,7 +51,7 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
             return rates
 
         def data_of(k: int) -> Callable[[np.ndarray], np.ndarray]:
-            return lambda xt: problem.data(torch.tensor(xt[:, 0]), c)[k, :, None].numpy()
+            return lambda xt: problem.data(torch.tensor(xt[:, 0]), c)[k, :, None].numpy(force=True)
 
         region, conditions = dde.geometry.GeometryXTime(dde.geometry.Interval(*model.x_range), times), []
         for k in range(size):
@@ -76,18 +77,19 @@ def error(solver: str, preset: str, seed: int, setting: float) -> float:
     c = model.constants.values()
     if "track" in arguments:
         t = np.linspace(0, model.t_end, 2001)
+        exact = classical_ride(model.track, model.s0, model.t_end, c).state(t)[1]
         if solver == "deepxde":
             v = deepxde(model, seed, setting)(t[:, None])[:, 1]
         else:
             v = classical_ride(model.track, model.s0, model.t_end, c, rtol=setting).state(t)[1]
-        return float(relative_l2(v, classical_ride(model.track, model.s0, model.t_end, c).state(t)[1]))
+        return float(relative_l2(v, exact))
     x = np.linspace(*model.x_range, 400_001)[1::2].copy()
+    exact = model.referee.exact(c)(model.t_end, torch.from_numpy(x))[0].numpy()
     if solver == "deepxde":
         u = deepxde(model, seed, setting)(np.c_[x, 0 * x + model.t_end])[:, 0]
     else:
         cells = int(setting)
         u = finite_volume(model.problem, c, [model.t_end], cells)[0, 0].numpy()[np.arange(len(x)) * cells // len(x)]
-    exact = model.referee.exact(c)(model.t_end, torch.from_numpy(x))[0].numpy()
     return float(np.abs(u - exact).mean() * model.problem.length)
 
 

@@ -52,11 +52,14 @@ def test_every_preset_starts_and_its_saved_config_does_too(name):
     assert Path("again/config.yaml").read_text() == Path(f"runs/{name}_1/config.yaml").read_text()
 
 
-def test_presets_and_help_do_not_import_torch():
-    code = "import sys; from pinns.cli import main; main(['presets']); main(['--help']); main(['fit', '-c', 'no'])"
+def test_presets_help_and_misspelt_keys_do_not_import_torch():
+    Path("my.yaml").write_text("model: {class_path: pinns.TrackPINN, init_args: {mas: 1}}")
+    lines = ["presets", "--help", "fit -c no", "fit -c my.yaml", "fit -c sod --model.tend=1"]
+    code = f"import sys; from pinns.cli import main; [main(line.split()) for line in {lines}]"
     done = subprocess.run(
         [sys.executable, "-c", code + "; sys.exit('torch' in sys.modules)"], capture_output=True, text=True
     )
+    assert "Did you mean 'mass'" in done.stderr and "Did you mean 't_end'" in done.stderr
     assert done.returncode == 0
     assert "burgers_shock" in done.stdout
 
