@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,9 +12,22 @@ from pinns.numerics.objective import Linearised, Objective
 
 LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e2
 PROBE = 0.1  # share of the step at which the residuals' curvature is measured
-TRIALS = 8
+SHARES, SHARE_RATIO = 25, 0.8  # of the step, among which the best is sought
+LONG, SHORT = 0.7, 0.03  # shares beyond which the next step is damped less, or more
 # A step that fails is shortened before it is damped: near a thin layer, more damping only turns it a worse way.
-SHARES = {1.0: 1 / 3, 0.4: 1, 0.15: 1, 0.05: 1, 0.01: 2}  # of the step, each with the factor for the next damping
+TRIALS, RETREAT, DAMPINGS = 4, 0.3, 8
+
+
+class Path(NamedTuple):
+    """A parabola through the weights, and the share of it that promises the lowest loss; 0 if there is no path."""
+
+    step: Tensor
+    bend: Tensor
+    best: Tensor
+
+    def at(self, share: Tensor) -> Tensor:
+        trusted = share * self.bend.norm() < 0.75 * self.step.norm()
+        return share * torch.where(trusted, self.step + share * self.bend, self.step)
 
 
 class GaussNewton(torch.optim.Optimizer):
@@ -35,26 +48,27 @@ class GaussNewton(torch.optim.Optimizer):
         if group["marquardt"]:
             metric = 1 / (1 + start**2) + group["marquardt"] * model.gram.diagonal()
         before = torch.where(model.gradient.isfinite().all(), model.loss, math.nan)
-        for _ in range(TRIALS):
-            step, bend, solved = self._directions(model, start, group["damping"] * metric)
-            for share, change in SHARES.items():
-                bent = torch.where(share * bend.norm() < 1.5 * step.norm(), step + share / 2 * bend, step)
-                self._assign(start + share * bent)
+        for _ in range(DAMPINGS):
+            path = self._path(model, start, group["damping"] * metric)
+            share = path.best
+            for _ in range(TRIALS):
+                self._assign(start + path.at(share))
                 # Only here does the host wait for a GPU: at the end of the step, unless the step fails.
-                loss, trial, usable = torch.stack([before, objective.loss(), solved]).tolist()
-                if not (usable and math.isfinite(loss)):
+                loss, trial, taken = torch.stack([before, objective.loss(), share]).tolist()
+                if not (taken and math.isfinite(loss)):
                     break
                 if trial < loss:
+                    change = 1 / 3 if taken > LONG else 2 if taken < SHORT else 1
                     group["damping"] = max(group["damping"] * change, LEAST_DAMPING)
                     return trial
+                share = share * RETREAT
             self._assign(start)
             if not math.isfinite(loss):
                 return math.nan
             group["damping"] = min(group["damping"] * 10, MOST_DAMPING)
         return loss
 
-    def _directions(self, model: Linearised, start: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The step, its geodesic bend, and whether the matrix had a factor; if not, both are zero."""
+    def _path(self, model: Linearised, start: Tensor, ridge: Tensor) -> Path:
         damped = model.gram.clone()
         damped.diagonal().add_(ridge)
         factor, failed = torch.linalg.cholesky_ex(damped)
@@ -68,7 +82,15 @@ class GaussNewton(torch.optim.Optimizer):
         self._assign(start + PROBE * step)
         moved = model.objective.vectors()
         self._assign(start)
-        return step, solve(2 / PROBE**2 * model.pull_back(moved, PROBE * step)), solved
+        pull, along, square = model.curvature(moved, step, PROBE)
+        path = Path(step, solve(pull), step.new_zeros(()))
+        # The residuals are about r + J move + share² b, so the loss along the path is known without trying it.
+        shares = SHARE_RATIO ** torch.arange(SHARES, dtype=step.dtype, device=step.device)
+        moves, squares = path.at(shares[:, None]), shares**2
+        linear = 2 * moves @ model.gradient + (moves @ factor).square().sum(1) - moves.square() @ ridge
+        change = linear + squares * (2 * (along + moves @ pull) + squares * square)
+        best = shares.gather(0, change.nan_to_num(math.inf).argmin(0, keepdim=True))[0]
+        return path._replace(best=best * solved)
 
     def _assign(self, vector: Tensor) -> None:
         parameters = self.param_groups[0]["params"]

@@ -128,12 +128,14 @@ class Linearised:
         packed = objective.total(packed)
         self.gram, self.gradient, self.loss = packed[:size], packed[size], packed[size + 1, 0]
 
-    def pull_back(self, moved: list[Tensor], step: Tensor) -> Tensor:
-        """Jᵀ(moved - r - J step): the pull of what the linear model missed. Call it at the unmoved weights."""
-        pull = torch.zeros_like(step)
+    def curvature(self, moved: list[Tensor], step: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Jᵀb, rᵀb and bᵀb, where `moved` = r + share J step + share² b. Call it at the unmoved weights."""
+        packed = step.new_zeros(len(step) + 2)
         for after, (before, transposed) in zip(moved, self.kept or self.objective.jacobians(), strict=True):
-            pull += transposed @ (after - before - step @ transposed)
-        return self.objective.total(pull)
+            missed = (after - before - share * step @ transposed) / share**2
+            packed += torch.cat([transposed @ missed, torch.stack([before, missed]) @ missed])
+        packed = self.objective.total(packed)
+        return packed[:-2], packed[-2], packed[-1]
 
 
 def _add_gram(gram: Tensor, transposed: Tensor) -> None:
