@@ -92,7 +92,7 @@ class PINN(Configured, LightningModule):
         self.tolerance = number("tolerance", tolerance, above=0)
         self.progress = Progress(seed=torch.initial_seed() % 2**32, damping=self.first_damping)
         self.files: dict[str, Any] = {}
-        self.recordings = Recordings()
+        self.recordings: Recordings | None = None
         self.training_loss, self.validation_terms = math.nan, dict[str, float]()
         require(bool(unknown) == bool(measurements), "`unknown` and `measurements` go together; give both or neither")
         self.measurements = None
@@ -219,8 +219,10 @@ class PINN(Configured, LightningModule):
         """What runs a function of the weights and of the stage as it is now: on a GPU, as a recorded graph."""
         if self.device.type != "cuda" or "recording_key" not in vars(type(self)):
             return direct
-        if self.recordings.key != (key := (self.recording_key(), list(self.stage))):
-            self.recordings = Recordings(key)
+        key = self.recording_key(), list(self.stage)
+        if self.recordings is None or self.recordings.key != key:
+            self.recordings = Recordings(key, self.device)
+        recordings = self.recordings
         settings = torch.tensor(list(self.stage.values()), dtype=torch.float64).to(self.device)
 
         def play(name: Hashable, function: Callable[..., Result], *arguments: Tensor) -> Result:
@@ -231,7 +233,7 @@ class PINN(Configured, LightningModule):
                 finally:
                     self.progress.stage = numbers
 
-            return self.recordings.play(name, staged, settings, *arguments)
+            return recordings.play(name, staged, settings, *arguments)
 
         return play
 
@@ -260,7 +262,7 @@ class PINN(Configured, LightningModule):
             self.trainer.model.broadcast_buffers = False  # ours never change
 
     def _apply(self, *arguments: Any, **named: Any) -> Any:
-        self.recordings = Recordings()  # they hold the addresses of tensors, which are about to move
+        self.recordings = None  # they hold the addresses of tensors, which are about to move
         return super()._apply(*arguments, **named)
 
     def configure_optimizers(self) -> Any:

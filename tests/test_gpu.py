@@ -44,7 +44,7 @@ LAWS = {
 
 class Recorded(Callback):
     def on_train_end(self, trainer, model):
-        self.graphs = [graph is not None for graph in model.recordings._played.values()]
+        self.graphs = [graph is not None for graph in model.recordings.graphs.values()]
 
 
 @pytest.mark.parametrize("name", LAWS)

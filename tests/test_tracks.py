@@ -147,6 +147,14 @@ def test_noise_is_measured_and_smoothed_away():
     assert track(rows, smoothing=1.0).facts["distance_rms"] == pytest.approx(1, rel=0.1)
 
 
+@pytest.mark.parametrize(("size", "noise", "closed"), [(300, 1.0, True), (20_000, 0.01, False), (20_000, 0.1, True)])
+def test_noise_as_large_as_the_spacing_adds_no_length(size, noise, closed):
+    angle, jitter = np.arange(size) * 2 * np.pi / size, np.random.default_rng(0).normal(0, noise, (size, 3))
+    found = track(50 * np.c_[np.cos(angle), np.sin(angle), 0 * angle] + jitter, closed=closed)
+    assert found.length == pytest.approx(100 * np.pi, rel=0.02)
+    assert np.abs(found.slope(found.s)).max() < 0.02
+
+
 def test_a_closed_circle_from_points():
     angle = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     found = track(np.c_[10 * np.cos(angle), 10 * np.sin(angle), 0 * angle], closed=True)

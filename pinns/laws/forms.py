@@ -16,9 +16,9 @@ from pinns.laws.probing import linspace
 from pinns.laws.problem import Problem
 from pinns.laws.ripples import CELLS, Ripples
 from pinns.numerics.constants import Constants, Named
+from pinns.numerics.devices import on_device_of
 from pinns.numerics.jets import Jet
 from pinns.numerics.networks import MLP
-from pinns.numerics.replay import beside
 
 
 class Form(nn.Module):
@@ -57,7 +57,7 @@ class Form(nn.Module):
 
         def misfit(edge: Edge) -> Tensor:
             if edge.kind == "wall":  # as in a mirror: no momentum, and no flux of what is not momentum
-                return torch.where(beside(problem.parity, q) < 0, q, self.transport(points, c) / self.speed)
+                return torch.where(on_device_of(q, problem.parity) < 0, q, self.transport(points, c) / self.speed)
             return q - (problem.data(x, c) if edge.kind == "open" else problem.outside(edge, q, t, c))
 
         left, right = problem.edges

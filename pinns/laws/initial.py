@@ -11,8 +11,8 @@ from torch import Tensor
 from pinns import limits
 from pinns.errors import InputError, number, one_of, require
 from pinns.numerics.constants import Named
+from pinns.numerics.devices import on_device_of
 from pinns.numerics.formula import Formula
-from pinns.numerics.replay import beside
 from pinns.tables import read_table
 
 Value = float | str
@@ -72,7 +72,7 @@ class Tabulated:
         self.breaks: list[float] = []
 
     def __call__(self, x: Tensor, c: Named) -> Tensor:
-        knots, values = beside(self.knots, x), beside(self.values, x)
+        knots, values = on_device_of(x, self.knots), on_device_of(x, self.values)
         right = torch.searchsorted(knots, x.detach().contiguous(), right=True).clamp(1, len(knots) - 1)
         share = (x - knots[right - 1]) / (knots[right] - knots[right - 1]).clamp_min(1e-300)
         return torch.lerp(values[:, right - 1], values[:, right], share.clamp(0, 1))

@@ -14,7 +14,7 @@ from pinns.laws.initial import Initial
 from pinns.laws.law import Law, wave_speeds
 from pinns.laws.probing import find_fence, find_parity, find_sizes, has_contact, linspace
 from pinns.numerics.constants import Named
-from pinns.numerics.replay import beside
+from pinns.numerics.devices import on_device_of
 
 
 class Problem:
@@ -62,7 +62,7 @@ class Problem:
 
     def fenced(self, q: Tensor) -> Tensor:
         """q held inside the states on which the law is defined. A network strays from them while it learns."""
-        return q.clamp(*(beside(bound, q) for bound in self.fence)) if self.fence else q
+        return q.clamp(*(on_device_of(q, bound) for bound in self.fence)) if self.fence else q
 
     def primitive(self, q: Tensor, c: Named) -> Tensor:
         """The law's variables. Those that must be positive are kept so."""
@@ -88,7 +88,7 @@ class Problem:
     def outside(self, edge: Edge, inside: Tensor, t: Tensor, c: Named) -> Tensor:
         """The state beyond a wall or an inflow."""
         if edge.kind == "wall":
-            return beside(self.parity, inside) * inside
+            return on_device_of(inside, self.parity) * inside
         return self.law.conserved(edge.values(t.clamp_max(self.t_range[1]), c), c)
 
     def extent(self, speed: float) -> tuple[float, float]:

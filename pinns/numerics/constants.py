@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from pinns import limits
 from pinns.errors import interval, number, one_of, require
+from pinns.numerics.devices import on_device_of
 from pinns.numerics.jacobian import Layered, per_point
-from pinns.numerics.replay import beside
 
 Bounds = Mapping[str, Sequence[float]]
 Named = dict[str, Tensor | float]
@@ -43,12 +43,12 @@ class Constants(Layered):
 
     def features(self, points: Tensor) -> Tensor:
         """The ranging constants mapped to [-1, 1], as inputs for a network."""
-        low, high = beside(self.ends, points)
+        low, high = on_device_of(points, self.ends)
         return 2 * (self.rows(points) - low) / (high - low) - 1
 
     def spread(self, shares: Tensor) -> Tensor:
         """Values [ranges, n] from uniform numbers, denser toward the ends, where a network fits worst."""
-        low, high = beside(self.ends, shares)
+        low, high = on_device_of(shares, self.ends)
         return low + (high - low) * (shares + (1 - torch.cos(torch.pi * shares)) / 2) / 2
 
     def values(self) -> dict[str, float]:

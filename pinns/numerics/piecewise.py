@@ -41,6 +41,7 @@ def by_window(ends: Sequence[float], evaluate: Callable[[int, Tensor], Tensor], 
 
 
 @torch.no_grad()
-def in_chunks(function: Callable[[Tensor], Tensor], points: Tensor, size: int = 8192) -> Tensor:
-    """function(points) [rows, n], a cache-sized piece at a time."""
+def in_chunks(function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
+    """function(points) [rows, n], a piece at a time that fits a CPU's cache, or fills a GPU."""
+    size = 2**13 if points.is_cpu else 2**17
     return torch.cat([function(chunk) for chunk in points.split(size, dim=1)], 1)

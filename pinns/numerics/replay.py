@@ -5,16 +5,17 @@ new arguments and weights that changed in place; every Python number stays as it
 """
 
 import copy
+import gc
 import warnings
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakTensorKeyDictionary
 
 Result = TypeVar("Result")
-_copies = WeakTensorKeyDictionary()
 
 
 class Player(Protocol):
@@ -26,48 +27,46 @@ def direct(name: Hashable, function: Callable[..., Result], *arguments: Tensor) 
     return function(*arguments)
 
 
-def beside(fixed: Tensor, like: Tensor) -> Tensor:
-    """`fixed` on the device of `like`. It is copied only once, since a copy from the host cannot be recorded."""
-    if fixed.device == like.device:
-        return fixed
-    copies = _copies.setdefault(fixed, {})
-    if like.device not in copies:
-        copies[like.device] = fixed.to(like.device)
-    return copies[like.device]
-
-
 class Recordings:
-    """The graphs that hold as long as `key` does."""
+    """The graphs that hold as long as `key` does. They run one at a time, so they share their memory."""
 
-    def __init__(self, key: object = None) -> None:
-        self.key = key
-        self._played: dict[Hashable, Callable[..., Any] | None] = {}
+    def __init__(self, key: object, device: torch.device) -> None:
+        self.key, self.stream, self.pool = key, torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+        self.graphs: dict[Hashable, Callable[..., Any] | None] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Recordings, ()
+        return type(None), ()  # a copy of a model has other addresses
 
     def play(self, name: Hashable, function: Callable[..., Result], *arguments: Tensor) -> Result:
-        if (entry := (name, *(argument.shape for argument in arguments))) not in self._played:
-            self._played[entry] = _record(function, [argument.clone() for argument in arguments])
-        return (self._played[entry] or function)(*arguments)
+        if (entry := (name, *(argument.shape for argument in arguments))) not in self.graphs:
+            inputs = [argument.clone() for argument in arguments]
+            torch.cuda.synchronize(self.stream.device)
+            with torch.cuda.device(self.stream.device), torch.cuda.stream(self.stream):
+                self.graphs[entry] = self._record(partial(function, *inputs), inputs)
+            torch.cuda.synchronize(self.stream.device)
+        return (self.graphs[entry] or function)(*arguments)
 
+    def _record(self, work: Callable[[], Result], inputs: Sequence[Tensor]) -> Callable[..., Result] | None:
+        """None if the work waits for the GPU, as a user's flux does when it branches on a value."""
+        work()  # what is set up on first use may wait
+        if _waits(work):
+            return None
+        graph = torch.cuda.CUDAGraph()
+        with ExitStack() as stack:
+            if gc.isenabled():  # to free an older graph would spoil the recording
+                gc.disable()
+                stack.callback(gc.enable)
+            # NCCL has threads of its own, which must stay free to use the GPU.
+            stack.enter_context(torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"))
+            outputs = work()
 
-def _record(function: Callable[..., Result], inputs: Sequence[Tensor]) -> Callable[..., Result] | None:
-    """None if the function waits for the GPU, as a user's flux does when it branches on a value."""
-    function(*inputs)  # what is set up on first use may wait
-    if _waits(lambda: function(*inputs)):
-        return None
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # NCCL has threads of its own
-        outputs = function(*inputs)
+        def replay(*arguments: Tensor) -> Result:
+            for recorded, argument in zip(inputs, arguments, strict=True):
+                recorded.copy_(argument)
+            graph.replay()
+            return copy.deepcopy(outputs)
 
-    def replay(*arguments: Tensor) -> Result:
-        for recorded, argument in zip(inputs, arguments, strict=True):
-            recorded.copy_(argument)
-        graph.replay()
-        return copy.deepcopy(outputs)
-
-    return replay
+        return replay
 
 
 def _waits(work: Callable[[], object]) -> bool:
@@ -76,7 +75,9 @@ def _waits(work: Callable[[], object]) -> bool:
         torch.cuda.set_sync_debug_mode("error")
         try:
             work()
-        except RuntimeError:
+        except RuntimeError as error:
+            if "synchroniz" not in str(error):
+                raise
             return True
         finally:
             torch.cuda.set_sync_debug_mode(mode)

@@ -1,10 +1,12 @@
 """The smoothest curve that stays within a given distance of some points: a penalised quintic spline."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import BSpline
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import brentq
 from scipy.sparse.linalg import splu
 
@@ -12,6 +14,31 @@ DEGREE = 5
 MOST_CELLS = 32_768
 LEAST_DISTANCE = 1e-6  # of the length: closer than that, a curve only follows the rounding of the file
 PENALTIES = (-9.0, 6.0)  # log10
+WOBBLE = 0.3  # radians: a heading whose turns usually change by less is steady
+
+
+def line_up(points: np.ndarray, distance: float | None, closed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `points` [n, 3] in their order along the curve, and the share of its length at each.
+
+    Where the noise is near the spacing, chords zigzag and overstate the length. So steps count only along a heading
+    that is averaged until it is steady, unless the curve is to keep so close to the points that zigzags are track.
+    """
+    steps = np.diff(points, axis=0)
+    heading, width = _unit(steps), 1
+    exact = distance is not None and distance < 0.1 * np.median(np.linalg.norm(steps, axis=1))
+    while not exact and 20 * width <= len(points):
+        if np.median(np.linalg.norm(np.diff(heading[::width], 2, axis=0), axis=1)) < WOBBLE:
+            break
+        width = 2 * width + 1
+        average = partial(uniform_filter1d, size=width, axis=0, mode="wrap" if closed else "reflect")
+        heading = _unit(average(average(steps)))
+    along = np.r_[0, (steps * heading).sum(1).cumsum()]
+    shares, rows = np.unique((along / along[-1]).clip(0, 1), return_index=True)
+    return rows, shares
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-300)
 
 
 def smooth(points: np.ndarray, along: np.ndarray, distance: float | None, closed: bool) -> BSpline:
@@ -44,7 +71,8 @@ def noise(points: np.ndarray, along: np.ndarray) -> float:
         at = along[rows] / np.ptp(along[rows], axis=1, keepdims=True)
         weights = 1 / (at[:, :, None] - at[:, None] + np.eye(order + 1)).prod(2)
         misfit = np.einsum("nk,nkd->nd", weights / np.linalg.norm(weights, axis=1, keepdims=True), points[rows])
-        return float(np.linalg.norm(1.4826 * np.median(np.abs(misfit), axis=0)))
+        squares = np.square(misfit).sum(1)
+        return float(np.sqrt(squares[squares <= 25 * np.median(squares)].mean()))  # without corners and outliers
 
     low, high = level(4), level(8)
     return 1.1 * min(low, high) if high > 0.6 * low else high * (high / max(low, 1e-300)) ** 2

@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 from pinns.errors import InputError, number, one_of, require
 from pinns.numerics.formula import Formula
 from pinns.tracks.reading import METRES, TURNS, read_track
-from pinns.tracks.smoothing import DEGREE, smooth
+from pinns.tracks.smoothing import DEGREE, line_up, smooth
 
 FORMULA_CELLS = (512, 4096, 32_768)
 
@@ -148,8 +148,10 @@ def _fit_file(path: str, options: TrackOptions) -> dict[str, Any]:
         moved.sum() > 2 * options.closed,
         f"{path} needs at least {'three' if options.closed else 'two'} distinct points",
     )
-    rows, along = rows[np.r_[True, moved]], np.r_[0, steps[moved].cumsum()]
-    points, along = survey.points[rows], along / along[-1]
+    rows = rows[np.r_[True, moved]]
+    order, along = line_up(survey.points[rows], options.smoothing, options.closed)
+    rows = rows[order]
+    points = survey.points[rows]
     spline = smooth(points, along, options.smoothing, options.closed)
     offset, heading = spline(along) - points, spline(along, nu=1)
     distance = np.linalg.norm(np.cross(offset, heading), axis=1) / np.linalg.norm(heading, axis=1).clip(1e-300)
