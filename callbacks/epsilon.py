@@ -4,6 +4,8 @@ import math
 from itertools import pairwise
 from typing import Any
 
+from lightning.pytorch import Trainer
+
 from pinns import limits
 from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
@@ -106,7 +108,7 @@ class EpsilonReduction(ParameterContinuation):
         retries: Failures in a row after which the fit gives up.
     """
 
-    serves = ShockPINN
+    serves, marches = ShockPINN, False
 
     def __init__(
         self,
@@ -119,6 +121,10 @@ class EpsilonReduction(ParameterContinuation):
     ) -> None:
         super().__init__("epsilon", values, ratio, worse, patience, gain, retries)
         self.ratio = None if values else self.ratio
+
+    def on_fit_start(self, trainer: Trainer, model: Any) -> None:
+        require(self.marches or model.is_complete(), "only a run with EpsilonMarching can go on to a later t_end")
+        super().on_fit_start(trainer, model)
 
     def milestones(self, model: ShockPINN) -> list[float]:
         first, last = model.epsilon_range()

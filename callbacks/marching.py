@@ -26,6 +26,8 @@ class EpsilonMarching(EpsilonReduction):
         retries: Failures in a row after which the fit gives up.
     """
 
+    marches = True
+
     def __init__(
         self,
         limit: float = 1e-8,

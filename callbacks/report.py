@@ -15,10 +15,12 @@ from lightning.pytorch import Callback, Trainer
 from pinns import checkpoint
 from pinns.callbacks.saving import on_rank_zero
 from pinns.callbacks.tracking import log, log_image
-from pinns.drawing import pixels, png
+from pinns.checks.drawing import pixels, png
+from pinns.checks.outcome import Outcome
 from pinns.engine import PINN
-from pinns.errors import FitError
-from pinns.outcome import Outcome
+from pinns.errors import FitError, require
+from pinns.files import write_whole
+from pinns.folders import CHECKPOINT, METRICS
 from pinns.uncertainty import describe_unknowns
 
 
@@ -37,7 +39,7 @@ class Report(Callback):
         self._earlier = state_dict["seconds"]
 
     def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        self._earlier, self._began = 0.0, time.monotonic()
+        self.metrics, self._earlier, self._began = {}, 0.0, time.monotonic()
 
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         if model.progress.status == "running":  # so that a killed run never shows an older verdict
@@ -50,13 +52,16 @@ class Report(Callback):
         model.progress.verdict = self.metrics["status"]
 
     def teardown(self, trainer: Trainer, model: Any, stage: str) -> None:
-        if stage == "fit" and self.metrics["status"] != "ok":
+        if stage != "fit":
+            return
+        require(self.metrics, "the trainer's max_time, max_epochs or max_steps is spent: it counts over the whole run")
+        if self.metrics["status"] != "ok":
             raise FitError(f"{self.metrics['status']}: {self.metrics['message']}")
 
     def _conclude(self, trainer: Trainer, model: PINN, unknowns: Outcome) -> dict[str, Any]:
         progress, outcome = model.progress, Outcome(None)
         if progress.status == "running":
-            resume = shlex.join(["pinns", "fit", "--ckpt_path", str(self.folder / checkpoint.NAME)])
+            resume = shlex.join(["pinns", "fit", "--ckpt_path", str(self.folder / CHECKPOINT)])
             status, message = "interrupted", f"saved at step {progress.step}. Resume with: {resume}"
         elif progress.status == "diverged":
             status = "diverged"
@@ -70,8 +75,8 @@ class Report(Callback):
             status, message = _verdict(model, outcome)
         image = outcome.draw and pixels(outcome.draw)
         if image is not None:
-            checkpoint.replace(self.folder / "solution.png", png(image))
-            checkpoint.replace(self.folder / "solution.csv", _csv(outcome.table))
+            write_whole(self.folder / "solution.png", png(image))
+            write_whole(self.folder / "solution.csv", _csv(outcome.table))
             log_image(trainer, model, "solution", image)
         metrics = self._write(self._metrics(model, status, outcome) | {"message": message})
         log(trainer, model, "error", outcome.errors)
@@ -107,7 +112,7 @@ class Report(Callback):
 
     def _write(self, metrics: dict[str, Any]) -> dict[str, Any]:
         strict = json.loads(json.dumps(metrics), parse_constant=lambda _: None)  # JSON has no NaN
-        checkpoint.replace(self.folder / "metrics.json", json.dumps(strict, indent=2).encode())
+        write_whole(self.folder / METRICS, json.dumps(strict, indent=2).encode())
         return strict
 
 

@@ -14,12 +14,15 @@ from pinns import checkpoint
 from pinns.callbacks.continuation import Decision
 from pinns.configured import Configured
 from pinns.errors import FitError, require
+from pinns.files import write_whole
+from pinns.folders import CHECKPOINT
 
 
 class AtomicIO(TorchCheckpointIO):
     """Writes a checkpoint whole or not at all, and reads only tensors and plain data."""
 
     def save_checkpoint(self, contents: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         checkpoint.write(Path(path), contents)
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
@@ -48,13 +51,13 @@ class SaveRun(Checkpoint):
 
     def on_fit_start(self, trainer: Trainer, model: Any) -> None:
         resumed = trainer.ckpt_path and Path(trainer.ckpt_path).resolve().parent == self.folder.resolve()
-        used = trainer.strategy.broadcast(not resumed and (self.folder / checkpoint.NAME).exists())
+        used = trainer.strategy.broadcast(not resumed and (self.folder / CHECKPOINT).exists())
         require(not used, f"{self.folder} already holds a run; resume it with ckpt_path, or choose another")
 
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         config = {"seed_everything": model.progress.seed, "model": model.describe(), **self._recipe(trainer)}
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
-        on_rank_zero(trainer, lambda: checkpoint.replace(self.folder / "config.yaml", text))
+        on_rank_zero(trainer, lambda: write_whole(self.folder / "config.yaml", text))
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         if trainer.strategy.broadcast(time.monotonic() > self._due) or trainer.should_stop:
@@ -65,7 +68,7 @@ class SaveRun(Checkpoint):
 
     def _save(self, trainer: Trainer) -> None:
         contents = trainer._checkpoint_connector.dump_checkpoint()
-        on_rank_zero(trainer, lambda: checkpoint.write(self.folder / checkpoint.NAME, contents))
+        on_rank_zero(trainer, lambda: checkpoint.write(self.folder / CHECKPOINT, contents))
         self._due = time.monotonic() + self.every
 
     def on_save_checkpoint(self, trainer: Trainer, model: Any, contents: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from pinns.drawing import pixels
+from pinns.checks.drawing import pixels
 from pinns.engine import PINN
 
 

@@ -33,7 +33,7 @@ class TimeContinuation(Continuation):
         if not model.progress.windows:
             model.progress.stage = {}
             return self.first(model)
-        return "outcome" not in model.window and self.following(model)
+        return not model.outcome and self.following(model)
 
     def waits(self, model: Any) -> float:
         return super().waits(model) * (SURROGATE_PATIENCE if "surrogate" in model.stage else 1)

@@ -1,6 +1,5 @@
 """The presets, and the reading of config files. Nothing here imports PyTorch."""
 
-import argparse
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import yaml
 from pinns import limits
 from pinns.errors import InputError, one_of, require
 from pinns.files import read_text
-from pinns.signatures import check_model_keys
 
 FOLDER = Path(__file__).parent
 FILE_ARGUMENTS = ("track", "initial", "measurements", "geometry")
@@ -70,19 +68,3 @@ def read(name: str) -> dict[str, Any]:
         if isinstance(value, str) and value not in ("exact", "surrogate") and (path.parent / value[:255]).exists():
             arguments[key] = str(path.parent / value)  # type: ignore[index]
     return config
-
-
-class Request:
-    """A command line whose configs have been read. `overrides` are the rest of it, for the parser."""
-
-    def __init__(self, given: list[str]) -> None:
-        parser = argparse.ArgumentParser("pinns", add_help=False, allow_abbrev=False)
-        parser.add_argument("-c", "--config", action="append", default=[])
-        parser.add_argument("--ckpt_path")
-        parser.add_argument("--trust", action="store_true")
-        known, self.overrides = parser.parse_known_args(given)
-        self.configs = [read(name) for name in known.config]
-        check_model_keys(self.configs, self.overrides)
-        self.name = Path(known.config[0]).stem if known.config else None
-        self.ckpt_path = known.ckpt_path or next((c["ckpt_path"] for c in self.configs if c.get("ckpt_path")), None)
-        self.trust: bool = known.trust

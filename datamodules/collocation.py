@@ -16,10 +16,10 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from pinns import limits
+from pinns.checks.grid import grid
 from pinns.configured import Configured
 from pinns.engine import PINN
 from pinns.errors import count, require
-from pinns.grid_check import grid
 from pinns.numerics.objective import Batch, Points
 
 

@@ -4,7 +4,7 @@ import torch
 
 from pinns.datamodules.collocation import Collocation, Dice
 from pinns.datamodules.surrogate import track_samples
-from pinns.errors import one_of
+from pinns.errors import one_of, require
 from pinns.numerics.objective import Batch
 from pinns.ode import ODEPINN
 
@@ -28,6 +28,7 @@ class IntervalDataModule(Collocation):
     def draw(self, model: ODEPINN, dice: Dice, points: int | None, validating: bool) -> Batch:
         if "surrogate" in model.stage:
             return track_samples(dice, None)
+        require("end" in model.stage, "nothing moved in this run, so it has no loss")
         ranges = len(model.constants.ranges)
         points = points or (600 * ranges if ranges else 256 if model.classic else max(8 * model.net.width // 3, 128))
         share = dice.strata(points)

@@ -11,15 +11,16 @@ from typing import Any
 import torch
 
 from pinns.configured import build, restoring
-from pinns.errors import FitError, InputError, require
+from pinns.errors import InputError, require
+from pinns.files import write_whole
+from pinns.folders import CHECKPOINT
 
 FORMAT = 1
-NAME = "last.ckpt"
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
     found = Path(path).expanduser()
-    found = found / NAME if found.is_dir() else found
+    found = found / CHECKPOINT if found.is_dir() else found
     require(found.is_file(), f"there is no checkpoint at {found}")
     return found
 
@@ -76,20 +77,4 @@ def refuse_other_problem(contents: dict[str, Any], model: dict[str, Any], extend
 def write(path: Path, contents: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     torch.save(contents, buffer)
-    replace(path, buffer.getvalue())
-
-
-def replace(path: Path, data: bytes) -> None:
-    """Write a file whole or not at all."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    except OSError as error:
-        if os.access(partial.parent, os.W_OK) and partial.is_file():
-            partial.unlink()
-        kept = " The last good checkpoint is untouched." if path.with_name(NAME).exists() else ""
-        raise FitError(f"cannot write {path}: {error.strerror}.{kept}") from None
+    write_whole(path, buffer.getvalue())

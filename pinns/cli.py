@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pinns import configs
 from pinns.errors import FitError, InputError, one_of, require
 from pinns.folders import is_first_rank
+from pinns.request import Request
 
 USAGE = """usage: pinns COMMAND [options]
 
@@ -35,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(USAGE if {"-h", "--help"} & set(rest) else configs.text(rest[0]) if rest else configs.listing())
         else:
             one_of("command", command, ["fit", "validate", "test", "predict", "presets"])
-            request = configs.Request(rest)
+            request = Request(rest)
             require(rest, f"pinns {command} needs --config NAME_OR_FILE or --ckpt_path RUN; see pinns presets")
             gc.disable()  # searching what PyTorch imports for garbage would nearly double the start-up
             from pinns.command import run

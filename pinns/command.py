@@ -16,11 +16,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from pinns import checkpoint
 from pinns.assembly import TRAINER_DEFAULTS, assemble, default_data, quiet, trainer_arguments
 from pinns.callbacks import Decision
-from pinns.configs import Request
 from pinns.configured import class_path, import_class, restoring
 from pinns.engine import PINN
 from pinns.errors import InputError, require
 from pinns.folders import is_first_rank
+from pinns.request import Request
 
 # The parser also lists each type that a value was not.
 NOISE = ("Does not validate against", "Subtypes:", "Errors:", "Expected a <class 'NoneType'>", "Given value")
@@ -63,7 +63,7 @@ class Command(LightningCLI):
     def instantiate_classes(self) -> None:
         try:
             super().instantiate_classes()
-        except (ValueError, TypeError, MisconfigurationException) as error:
+        except (ValueError, TypeError) as error:
             cause = error.__cause__ or error
             raise InputError(str(cause if isinstance(cause, InputError) else error)) from None
 
@@ -82,7 +82,7 @@ class Command(LightningCLI):
         try:
             return Trainer(**assembly.trainer_args)
         except (ValueError, MisconfigurationException):
-            if not (config["out"] or request.ckpt_path) and is_first_rank():
+            if not config["out"] and is_first_rank() and not any(assembly.folder.iterdir()):
                 assembly.folder.rmdir()
             raise
 
@@ -109,7 +109,10 @@ def run(command: str, request: Request) -> None:
         if command != "fit":  # only a fit needs the schedule
             warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
         warnings.filterwarnings("ignore", module="jsonargparse|lightning", category=FutureWarning)
-        Command(command, [*(f"--config={json.dumps(config)}" for config in configs), *arguments], request)
+        try:
+            Command(command, [*(f"--config={json.dumps(config)}" for config in configs), *arguments], request)
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from None
 
 
 def _saved_config(contents: dict[str, Any], trust: bool) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pinns import checkpoint, limits
+from pinns.checks.grid import check_on_grid
+from pinns.checks.outcome import Outcome
 from pinns.configured import Configured, recall
 from pinns.errors import number, require
 from pinns.measurements import Measurements, read_measurements
@@ -27,7 +29,6 @@ from pinns.numerics.constants import Bounds, Constants
 from pinns.numerics.jacobian import Layered
 from pinns.numerics.objective import Batch, Objective
 from pinns.numerics.replay import Player, Recordings, Result, direct
-from pinns.outcome import Outcome
 from pinns.phases import Phase, PhaseSettings
 
 # Lightning trips this deprecation in PyTorch on every loader, and the user can do nothing about it.
@@ -99,7 +100,7 @@ class PINN(Configured, LightningModule):
         if measurements:
             table = self.keep("measurements", lambda: read_measurements(measurements, self.domain, self.observable()))
             self.measurements = Measurements(table, len(self.constants.unknown))
-        self.save_hyperparameters(self.init_args, logger=False)
+        self.hparams.update(self.init_args)
 
     # What a problem defines.
 
@@ -117,8 +118,6 @@ class PINN(Configured, LightningModule):
 
     def check(self) -> Outcome:
         """Judge the finished fit. Nothing of this flows back into training."""
-        from pinns.grid_check import check_on_grid
-
         return check_on_grid(self)
 
     def check_stage(self) -> Outcome | None:

@@ -1,4 +1,4 @@
-"""Reading a user's text file, whatever its encoding."""
+"""Reading a user's text file, whatever its encoding, and writing our own safely."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 from charset_normalizer import from_path
 
 from pinns import limits
-from pinns.errors import InputError, require
+from pinns.errors import FitError, InputError, require
+from pinns.folders import CHECKPOINT
 
 
 def read_text(path: str | os.PathLike[str], most: int = limits.FILE_BYTES) -> str:
@@ -19,3 +20,19 @@ def read_text(path: str | os.PathLike[str], most: int = limits.FILE_BYTES) -> st
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     require(text is not None and "\0" not in str(text), f"{path} is not a text file")
     return str(text)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        if os.access(partial.parent, os.W_OK) and partial.is_file():
+            partial.unlink()
+        kept = " The last good checkpoint is untouched." if path.with_name(CHECKPOINT).exists() else ""
+        raise FitError(f"cannot write {path}: {error.strerror}.{kept}") from None

@@ -9,12 +9,12 @@ from pathlib import Path
 from pinns.errors import InputError, require
 
 ROOT = Path("runs")
+CHECKPOINT, METRICS = "last.ckpt", "metrics.json"
 
 
 def choose(out: str | os.PathLike[str] | None, resumed: str | os.PathLike[str] | None, name: str) -> Path:
     """The run's folder, created and known to be writable. Rank 0 alone makes the choice, and the others learn it."""
-    home = Path(resumed).expanduser() if resumed else None
-    home = home.parent if home and home.is_file() else home
+    home = _run_of(Path(resumed).expanduser()) if resumed else None
     given = Path(out).expanduser() if out else home
     if not is_first_rank():
         return Path(given or ROOT)
@@ -30,6 +30,12 @@ def choose(out: str | os.PathLike[str] | None, resumed: str | os.PathLike[str] |
     except OSError as error:
         raise InputError(f"cannot write to {given or ROOT}: {error.strerror}") from None
     return folder
+
+
+def _run_of(saved: Path) -> Path | None:
+    """The run folder whose own checkpoint this is. A copy elsewhere has none: its neighbours are not ours."""
+    folder = saved if saved.is_dir() else saved.parent
+    return folder if (saved.is_dir() or saved.name == CHECKPOINT) and (folder / METRICS).exists() else None
 
 
 def _new(name: str) -> Path:

@@ -88,8 +88,10 @@ class ODEPINN(PINN):
         )
         self.start, self.soft, size = dict(start), initial_condition == "soft", len(start)
         self.pace = number("pace", pace or self.t_end / 16, above=0)
-        self.start_weights = [number("the weight of a start", w, above=0) for w in start_weights or [1.0] * size]
-        self.register_buffer("scales", torch.tensor(scales or [1.0] * size, dtype=torch.float64)[:, None], False)
+        scales, start_weights = ([1.0] * size if given is None else list(given) for given in (scales, start_weights))
+        require(len(scales) == len(start_weights) == size, "scales and start_weights need one number for each variable")
+        self.start_weights = [number("the weight of a start", w, above=0) for w in start_weights]
+        self.register_buffer("scales", torch.tensor(scales, dtype=torch.float64)[:, None], False)
         self._shape, self._given = (1 + (len(ranges) + size if ranges else 0), size), (width, depth)
         self.set_scales(self.scales[:, 0].tolist(), self.pace)
 
@@ -122,6 +124,19 @@ class ODEPINN(PINN):
     @property
     def window(self) -> Window:
         return self.progress.windows[-1]
+
+    @property
+    def trained_window(self) -> Window:
+        """The current window; once the motion is over, the last one in which there was any."""
+        return next((each for each in reversed(self.progress.windows) if each["end"] > each["start"]), self.window)
+
+    @property
+    def outcome(self) -> str | None:
+        """The event with which the motion ended, if it did."""
+        return self.window.get("outcome") if self.progress.windows else None
+
+    def is_complete(self) -> bool:
+        return bool(self.outcome) or super().is_complete()
 
     def first_state(self, points: Tensor) -> Tensor:
         c, zero = self.constants(points), torch.zeros_like(points[0])
@@ -169,11 +184,12 @@ class ODEPINN(PINN):
         return torch.cat([points[:1], self.first_state(points) if self.soft else origin, points[1:]])
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
-        origin = self.window["state"].to(points)
+        window = self.trained_window
+        origin = window["state"].to(points)
         if self.constants.ranges or self.constants.unknown:
             origin = points[1 : 1 + len(origin)] if self.constants.ranges else self.first_state(points)
         (t,) = Jet.variables(points[:1])
-        y = self.trajectory(self.window, t, origin, points)
+        y = self.trajectory(window, t, origin, points)
         if condition == "start":
             weights = points.new_tensor(self.start_weights)[:, None]
             return {condition: weights.sqrt() * (y.value - origin) / (self.scales * self.pace)}
@@ -208,7 +224,7 @@ class ODEPINN(PINN):
         """Freeze the current window, if there is one, and start the next. False if the motion is over."""
         windows, settings = self.progress.windows, self.constants.extremes()
         start = self.window["end"] if windows else 0.0
-        points = self.scales.new_tensor([[start, *(c[name] for name in self.constants.ranges)] for c in settings]).T
+        points = torch.cat([self.constants.points(c, self.scales.new_tensor([start])) for c in settings], 1)
         states = (self.state(points) if windows else self.first_state(points)).cpu()
         if windows:
             self.window["weights"] = self.net.weights.detach().cpu().clone()

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from pinns import surrogate
+from pinns.checks.outcome import Outcome
+from pinns.checks.ride import check_ride
 from pinns.errors import InputError, number, require
 from pinns.numerics.constants import Named
 from pinns.ode import ODEPINN, Window
-from pinns.outcome import Outcome
 from pinns.phases import Phase, PhaseSettings
 from pinns.surrogate import TrackSurrogate
 from pinns.tracks import car
-from pinns.tracks.check import check_ride
 from pinns.tracks.geometry import Geometry, Surrogate
 from pinns.tracks.track import Track, TrackOptions, make_track
 
@@ -109,16 +109,7 @@ class TrackPINN(ODEPINN):
         self.fits_surrogate = geometry == "surrogate"
         self.surrogate_phases = [Phase.of(each) for each in surrogate_phases or TrackSurrogate.default_phases]
         self.geometry = self._geometry(geometry)
-        require(
-            u0 == "crest" or (not isinstance(u0, str) and 0 <= u0 <= 1), f"u0 must be from 0 to 1, or crest, not {u0!r}"
-        )
-        self.s0 = (
-            self.track.crest()
-            if u0 == "crest"
-            else float(u0) * self.track.length
-            if u0 in (0, 1)
-            else float(self.track.s_of(u0))
-        )
+        self.s0 = _starting_place(self.track, u0)
         self.start["u"] = self.geometry.place(self.s0)
         # Scales: the steepness that is usual on this track, and the speed that its fall or the start can give.
         gravity, height = settings[0]["g"], float(np.ptp(self.track.points[:, 2]))
@@ -193,15 +184,8 @@ class TrackPINN(ODEPINN):
         place, v = self.state(points)
         return torch.stack([self.geometry.distance(place) - self.s0, v])
 
-    @property
-    def outcome(self) -> str | None:
-        return self.window.get("outcome") if self.progress.windows else None
-
     def solved(self) -> dict[str, tuple[float, float]]:
         return self.domain if self.outcome == car.STOPPED else super().solved()
-
-    def is_complete(self) -> bool:
-        return bool(self.outcome) or super().is_complete()
 
     def check(self) -> Outcome:
         return check_ride(self)
@@ -217,6 +201,13 @@ class TrackPINN(ODEPINN):
                     f"ranges: at {where} the car has {event} after {time:.3g} s. One fit cannot hold events "
                     "that differ across a range; lower t_end or narrow the range"
                 )
+
+
+def _starting_place(track: Track, u0: float | str) -> float:
+    if u0 == "crest":
+        return track.crest()
+    require(not isinstance(u0, str) and 0 <= u0 <= 1, f"u0 must be from 0 to 1, or crest, not {u0!r}")
+    return float(u0) * track.length if u0 in (0, 1) else float(track.s_of(u0))  # the spline's ends are not exact
 
 
 def _read_surrogate(path: str, track: Track) -> dict[str, Any]:

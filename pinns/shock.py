@@ -1,15 +1,17 @@
 """The LightningModule for 1-D conservation laws."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
+from pinns.checks.law import Referee
+from pinns.checks.outcome import Outcome
 from pinns.engine import PINN
 from pinns.errors import count, interval, number, one_of, require
 from pinns.laws.builtin import make_law
-from pinns.laws.check import Referee
 from pinns.laws.edges import make_edges
 from pinns.laws.forms import Classic, Form, Potential
 from pinns.laws.initial import Initial, Pieces, Tabulated, read_initial
@@ -19,7 +21,6 @@ from pinns.laws.problem import Problem
 from pinns.numerics.formula import check_name
 from pinns.numerics.piecewise import by_window, in_chunks
 from pinns.numerics.sampling import equidistribute
-from pinns.outcome import Outcome
 from pinns.phases import PhaseSettings
 
 Value = float | str
@@ -87,9 +88,11 @@ class ShockPINN(PINN):
     ) -> None:
         values = {**dict.fromkeys([*(unknown or {}), *(ranges or {})], 0.0), **(constants or {})}
         physics = make_law(law, list(values))
+        breaks = [] if breaks is None else list(breaks)
+        used = re.findall(r"\w+", repr([boundary, initial if isinstance(initial, Mapping) else None]))
         for name in values:
             check_name(name, ["x", "t", *physics.variables])
-            if not isinstance(physics, FormulaLaw) and name not in repr([initial, boundary]):
+            if not isinstance(physics, FormulaLaw) and name not in used:
                 one_of("constant", name, physics.constants)
         self.x_range, self.t_end = interval("x_range", x_range), number("t_end", t_end, above=0)
         domain, values = {"t": (0.0, self.t_end), "x": self.x_range}, physics.constants | values
@@ -106,7 +109,7 @@ class ShockPINN(PINN):
         self.edges = make_edges(boundary, self.variables, list(values))
         data: Initial
         if isinstance(initial, Mapping):
-            data = Pieces(initial, breaks or [], self.x_range, self.variables, list(values))
+            data = Pieces(initial, breaks, self.x_range, self.variables, list(values))
         else:
             require(not breaks, "breaks do not go with a table; repeat an x in the table to make a jump")
             data = Tabulated(self.keep("initial", lambda: read_initial(initial, self.variables, self.x_range)))

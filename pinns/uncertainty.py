@@ -7,9 +7,9 @@ measurements' Jacobian D becomes one in the constants alone, and the covariance 
 import torch
 from torch import Tensor
 
+from pinns.checks.outcome import Outcome
 from pinns.engine import PINN
 from pinns.numerics.objective import Linearised, Points
-from pinns.outcome import Outcome
 
 BLIND = 2e-3  # a combination of constants with less than this share of the strongest one's effect is not seen
 POOR = 0.1

@@ -23,8 +23,8 @@ from torch import Tensor
 import pinns
 from pinns import configs
 from pinns.callbacks import EpsilonReduction, RefreezeSpeed
+from pinns.checks.law import TIMES, Profile
 from pinns.datamodules import ShockDataModule
-from pinns.laws.check import TIMES, Profile
 from pinns.metrics import crossing, strongest_jump
 
 SCHEDULE = [1, 0.3, 0.1, 0.03, 0.01, 0.003]

@@ -14,7 +14,7 @@ import torch
 
 import pinns
 from pinns import configs
-from pinns.grid_check import relative_l2
+from pinns.checks.grid import relative_l2
 from pinns.laws.finite_volume import finite_volume
 from pinns.tracks.car import acceleration, classical_ride
 

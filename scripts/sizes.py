@@ -22,8 +22,8 @@ from lightning.pytorch import Trainer
 import pinns
 from pinns import configs
 from pinns.assembly import quiet
+from pinns.checks.drawing import pixels
 from pinns.datamodules import ShockDataModule
-from pinns.drawing import pixels
 
 Work = Callable[[], Any]
 SOD, COASTER = (configs.read(name)["model"]["init_args"] for name in ("sod", "coaster"))

@@ -55,3 +55,19 @@ def test_a_network_of_ones_own(capsys):
     assert pinns.load("run")([0.5, 2])[:, 0] == pytest.approx(np.exp([-0.5, -2]), abs=1e-4)
     assert found["error"] is None
     assert "NOT CHECKED" in capsys.readouterr().out
+
+
+class Fall(pinns.ODEPINN):
+    def __init__(self):
+        super().__init__({"z": 5.0, "v": 0.0}, t_end=2, scales=np.array([5.0, 10.0]))
+
+    def rates(self, t, y, c):
+        return torch.stack([y[1], -10 + 0 * t])
+
+    def guards(self, y):
+        return {"landed": y[0]}
+
+
+def test_an_event_ends_an_ode():
+    solution, _ = fit(Fall())
+    assert (solution.model.outcome, solution.bounds["t"][1]) == ("landed", pytest.approx(1))

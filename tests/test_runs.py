@@ -15,13 +15,14 @@ import pytest
 import torch
 import yaml
 from conftest import COASTER, COMMAND, SHOCK, fit, gauss_newton, metrics, weights
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
 
 import pinns
 from pinns import FitError, InputError
 from pinns.callbacks import Curriculum, EpsilonReduction, SaveRun
 from pinns.cli import main
-from pinns.datamodules import ShockDataModule
+from pinns.datamodules import IntervalDataModule, ShockDataModule
 
 PHASES = [
     {"optimizer": "adam", "steps": 4, "round": 2},
@@ -154,6 +155,31 @@ def test_a_finished_run_trains_nothing_but_can_be_extended(capsys):
     assert metrics()["stages"][-1]["epsilon"] == 0.002
     assert main(["fit", "--ckpt_path", "run", "--model.t_end", "0.6"]) == 0
     assert pinns.load("run").bounds["t"] == (0, 0.6)
+
+
+def test_a_refused_resume_leaves_the_run_as_it_was(capsys):
+    fit(shock(), **shock_settings())
+    assert main(["fit", "--ckpt_path", "run", "--model.t_end=0.6"]) == 2
+    assert "only a run with EpsilonMarching" in capsys.readouterr().err
+    assert main(["fit", "--ckpt_path", "run", "--trainer.max_epochs=1"]) == 2
+    assert main(["fit", "--ckpt_path", "run", "--trainer.max_epochs=12"]) == 2
+    assert "counts over the whole run" in capsys.readouterr().err
+    assert (metrics()["status"], pinns.load("run").model.t_end) == ("ok", 0.4)
+
+
+def test_a_copied_checkpoint_resumes_into_a_new_folder():
+    fit(shock(), callbacks=[ModelCheckpoint("kept/below", "copy")], **shock_settings())
+    Path("kept/below/config.yaml").write_text("mine")
+    assert main(["fit", "--ckpt_path", "kept/below/copy.ckpt"]) == 0
+    assert Path("kept/below/config.yaml").read_text() == "mine"
+    assert torch.equal(weights("runs/ShockPINN_1"), weights("run"))
+
+
+def test_a_finished_ride_is_validated_where_it_moved():
+    model = pinns.TrackPINN({"x": "5*u", "z": "-u"})
+    assert fit(model)[1]["outcome"] == "finished"
+    trainer = Trainer(accelerator="cpu", precision="64-true", logger=False, enable_progress_bar=False)
+    assert trainer.validate(model, datamodule=IntervalDataModule(), verbose=False)[0]["val_loss"] < 1e-12
 
 
 def test_a_ride_is_extended_after_its_files_are_gone():

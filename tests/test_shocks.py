@@ -126,3 +126,35 @@ def test_an_unknown_speed_limit():
     data = {"initial": {"rho": [1, 0]}, "unknown": {"vmax": [0.5, 1.8]}, "measurements": "counts.csv"}
     _, found = quick(law="traffic", breaks=[0], x_range=[-1, 1], t_end=0.5, epsilon_end=1e-4, **data)
     assert found["fitted"]["vmax"] == pytest.approx(1.3, rel=1e-2)
+
+
+class Channel(pinns.Law):
+    """It conserves the area of a channel 5 wide, but is stated in its depth."""
+
+    variables = positive = ("h",)
+
+    def flux(self, q, c):
+        return q * q / 10
+
+    def conserved(self, values, c):
+        return 5 * values
+
+    def primitive(self, q, c):
+        return q / 5
+
+
+def test_variables_that_are_not_the_conserved_ones_and_arrays_as_arguments():
+    solution, _ = quick(
+        law=Channel(), initial={"h": [2, 1, 1]}, breaks=np.array([0, 0.9]), x_range=np.array([-1, 1]), t_end=0.2
+    )
+    assert solution(0.2, [-0.5, 0.25, 0.35])[:, 0] == pytest.approx([2, 2, 1], abs=0.02)
+
+
+def test_a_narrow_pulse_is_not_taken_for_constant_data():
+    model = ShockPINN({"u": "u"}, {"u": "abs(x - 0.3027) < 0.0015"}, [-1, 1], 0.5)
+    assert model.referee.exact({})(0.5, torch.tensor([0.3027, 0.8027], dtype=torch.float64)).tolist() == [[0, 1]]
+
+
+def test_a_constant_is_not_excused_by_a_file_name():
+    with pytest.raises(InputError, match="unknown constant 'v'"):
+        ShockPINN("traffic", "start.csv", [0, 1], 1, constants={"v": 50})

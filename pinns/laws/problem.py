@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pinns.errors import InputError, require
 from pinns.laws.edges import Edge
-from pinns.laws.fronts import find_fronts
+from pinns.laws.fronts import CELLS, find_fronts
 from pinns.laws.initial import Initial
 from pinns.laws.law import Law, wave_speeds
 from pinns.laws.probing import find_fence, find_parity, find_sizes, has_contact, linspace
@@ -44,6 +44,8 @@ class Problem:
         if any(edge.kind == "wall" for edge in edges):
             self.parity = find_parity(bare, given[0][0])
             given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
+        states = given[0][0]
+        self.mass_first = law.variables[0] in law.positive and law.primitive(states, self.nominal)[0].equal(states[0])
         sizes = [find_sizes(partial(self.flux, c=c), q, 1e-6 * self.length / self.span) for q, c in given]
         self.speed, speeds = max(each.speed for each in sizes), torch.cat([each.given_speeds for each in sizes])
         self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
@@ -67,7 +69,7 @@ class Problem:
     def primitive(self, q: Tensor, c: Named) -> Tensor:
         """The law's variables. Those that must be positive are kept so."""
         values, law = self.law.primitive(self.fenced(q), c), self.law
-        rows = [q[0], *values[1:]] if law.variables[0] in law.positive else values
+        rows = [q[0], *values[1:]] if self.mass_first else values  # a dry bed is not lifted to the fence
         named = zip(law.variables, rows, self.least, strict=True)
         return torch.stack([row.clamp_min(least) if name in law.positive else row for name, row, least in named])
 
@@ -115,12 +117,19 @@ class Problem:
         return self.crossing * (self.contrast * (1.5e-5 if len(q) == 1 else 5e-6))
 
     def _given_states(self, c: Named) -> Tensor:
-        """The initial and inflow states, checked."""
-        law, (low, high) = self.law, self.support
-        x = torch.cat(
-            [linspace(low, high, 513), self.initial.knots, self.initial.knots.nextafter(linspace(low, low, 1))]
-        )
-        x, t = x.clamp(low, math.nextafter(high, low)), linspace(*self.t_range, 257)
+        """A sample of the initial and inflow states, with their extremes."""
+        values, fine = self._given_values(c, 512), self._given_values(c, CELLS)
+        self.least = (1e-3 * fine.amin(1)).tolist()
+        for name, row in zip(self.law.variables, fine, strict=True):
+            require(name not in self.law.positive or row.max() > 0, f"initial: {name} is zero everywhere")
+        extremes = fine[:, torch.cat([fine.argmin(1), fine.argmax(1)])]
+        return self.law.conserved(torch.cat([values[:, :: 1 + values.shape[1] // 2000], extremes], 1), c)
+
+    def _given_values(self, c: Named, cells: int) -> Tensor:
+        """In the law's variables, checked."""
+        law, (low, high), knots = self.law, self.support, self.initial.knots
+        x = torch.cat([linspace(low, high, cells + 1), knots, knots.nextafter(linspace(low, low, 1))])
+        x, t = x.clamp(low, math.nextafter(high, low)), linspace(*self.t_range, cells // 2 + 1)
         sources = [("initial", "x", x, self.initial(x, c))]
         sources += [("boundary", "t", t, edge.values(t, c)) for edge in self.edges if edge.kind == "inflow"]
         for label, axis, at, values in sources:
@@ -128,8 +137,4 @@ class Problem:
                 for k in (~row.isfinite() | ((row < 0) & (name in law.positive))).nonzero()[:1, 0]:
                     fault = "is negative" if row[k].isfinite() else "is not a finite number"
                     raise InputError(f"{label}: {name} = {row[k]:g} at {axis} = {at[k]:g} {fault}")
-                require(name not in law.positive or row.max() > 0, f"{label}: {name} is zero everywhere")
-        values = torch.cat([values for *_, values in sources], 1)
-        self.least = (1e-3 * values.amin(1)).tolist()
-        extreme = torch.cat([values.argmin(1), values.argmax(1)])
-        return law.conserved(torch.cat([values[:, :: 1 + values.shape[1] // 2000], values[:, extreme]], 1), c)
+        return torch.cat([values for *_, values in sources], 1)

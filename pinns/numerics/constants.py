@@ -38,6 +38,11 @@ class Constants(Layered):
                 found[name] = low + (high - low) * share
         return found
 
+    def points(self, c: Mapping[str, float], *coordinates: Tensor) -> Tensor:
+        """Points on the model's device, with the ranging constants at their values in `c`."""
+        rows = [torch.full_like(coordinates[0], c[name]) for name in self.ranges]
+        return torch.stack([*coordinates, *rows]).to(self.weights.device)
+
     def rows(self, points: Tensor) -> Tensor:
         return points[len(points) - len(self.ranges) :]
 

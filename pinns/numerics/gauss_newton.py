@@ -2,32 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from pinns.numerics.devices import on_device_of
 from pinns.numerics.objective import Linearised, Objective
 
 LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e2
 PROBE = 0.1  # share of the step at which the residuals' curvature is measured
-SHARES, SHARE_RATIO = 25, 0.8  # of the step, among which the best is sought
-LONG, SHORT = 0.7, 0.03  # shares beyond which the next step is damped less, or more
+TRUST = 0.75  # the largest bend that is followed, as a share of the step
+DAMPINGS = 8  # tried in one step
 # A step that fails is shortened before it is damped: near a thin layer, more damping only turns it a worse way.
-TRIALS, RETREAT, DAMPINGS = 4, 0.3, 8
-
-
-class Path(NamedTuple):
-    """A parabola through the weights, and the share of it that promises the lowest loss; 0 if there is no path."""
-
-    step: Tensor
-    bend: Tensor
-    best: Tensor
-
-    def at(self, share: Tensor) -> Tensor:
-        trusted = share * self.bend.norm() < 0.75 * self.step.norm()
-        return share * torch.where(trusted, self.step + share * self.bend, self.step)
+# The longest share that lowers the loss is taken. The one that lowers it most leads to more bad minima.
+SHARES = torch.tensor([1.0, 0.4, 0.15, 0.05, 0.01], dtype=torch.float64)
+CHANGES = (1 / 3, 1, 1, 1, 2)  # of the damping, after each share
 
 
 class GaussNewton(torch.optim.Optimizer):
@@ -49,30 +40,29 @@ class GaussNewton(torch.optim.Optimizer):
             metric = 1 / (1 + start**2) + group["marquardt"] * model.gram.diagonal()
         before = torch.where(model.gradient.isfinite().all(), model.loss, math.nan)
         for _ in range(DAMPINGS):
-            path = self._path(model, start, group["damping"] * metric)
-            share = path.best
-            for _ in range(TRIALS):
-                self._assign(start + path.at(share))
-                # Only here does the host wait for a GPU: at the end of the step, unless the step fails.
-                loss, trial, taken = torch.stack([before, objective.loss(), share]).tolist()
-                if not (taken and math.isfinite(loss)):
-                    break
-                if trial < loss:
-                    change = 1 / 3 if taken > LONG else 2 if taken < SHORT else 1
-                    group["damping"] = max(group["damping"] * change, LEAST_DAMPING)
+            moves, choice = self._propose(model, start, group["damping"] * metric)
+            while True:
+                self._assign(start + moves.index_select(0, choice)[0])
+                # Only here does the host wait for a GPU: at the end of the step, unless the move fails.
+                loss, trial, chosen = torch.stack([before, objective.loss(), choice[0]]).tolist()
+                if trial < loss and chosen < len(SHARES):
+                    group["damping"] = max(group["damping"] * CHANGES[int(chosen)], LEAST_DAMPING)
                     return trial
-                share = share * RETREAT
+                if chosen + 1 >= len(SHARES):
+                    break
+                choice += 1
             self._assign(start)
             if not math.isfinite(loss):
                 return math.nan
             group["damping"] = min(group["damping"] * 10, MOST_DAMPING)
         return loss
 
-    def _path(self, model: Linearised, start: Tensor, ridge: Tensor) -> Path:
+    def _propose(self, model: Linearised, start: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor]:
+        """A move for each share, then one that stays put; and the index [1] of the first that is worth a trial."""
         damped = model.gram.clone()
         damped.diagonal().add_(ridge)
         factor, failed = torch.linalg.cholesky_ex(damped)
-        solved = failed == 0
+        solved, shares = failed == 0, on_device_of(start, SHARES)
 
         def solve(pull: Tensor) -> Tensor:  # two triangular solves: cholesky_solve is ten times slower
             half = torch.linalg.solve_triangular(factor, -pull[:, None], upper=False)
@@ -83,14 +73,13 @@ class GaussNewton(torch.optim.Optimizer):
         moved = model.objective.vectors()
         self._assign(start)
         pull, along, square = model.curvature(moved, step, PROBE)
-        path = Path(step, solve(pull), step.new_zeros(()))
-        # The residuals are about r + J move + share² b, so the loss along the path is known without trying it.
-        shares = SHARE_RATIO ** torch.arange(SHARES, dtype=step.dtype, device=step.device)
-        moves, squares = path.at(shares[:, None]), shares**2
+        bends = shares[:, None] * solve(pull)
+        moves = shares[:, None] * torch.where(bends.norm(dim=1, keepdim=True) < TRUST * step.norm(), step + bends, step)
+        # The residuals are about r + J move + share² b, which tells of most failures before they are tried.
         linear = 2 * moves @ model.gradient + (moves @ factor).square().sum(1) - moves.square() @ ridge
-        change = linear + squares * (2 * (along + moves @ pull) + squares * square)
-        best = shares.gather(0, change.nan_to_num(math.inf).argmin(0, keepdim=True))[0]
-        return path._replace(best=best * solved)
+        rises = linear + shares**2 * (2 * (along + moves @ pull) + shares**2 * square) > 0
+        first = torch.where(solved, rises[:-1].cumprod(0).sum(0, keepdim=True), len(SHARES))
+        return torch.nn.functional.pad(moves, (0, 0, 0, 1)), first
 
     def _assign(self, vector: Tensor) -> None:
         parameters = self.param_groups[0]["params"]

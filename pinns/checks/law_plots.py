@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from pinns.laws.check import Profile
+    from pinns.checks.law import Profile
 
 
 def stage(profile: Profile, settings: dict[str, float], figure: Figure) -> None:

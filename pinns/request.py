@@ -1,19 +1,36 @@
-"""The arguments of our models, read from their source, so that a misspelt key is refused before PyTorch loads."""
+"""A command line, read and checked as far as that can be done before PyTorch loads."""
 
+import argparse
 import ast
 import re
 from pathlib import Path
 from typing import Any
 
-from pinns import HOMES
+from pinns import HOMES, configs
 from pinns.errors import one_of
 
 PARSER_KEYS = ("help", "class_path", "init_args", "dict_kwargs")
 
 
-def check_model_keys(configs: list[dict[str, Any]], overrides: list[str]) -> None:
+class Request:
+    """A command line whose configs have been read. `overrides` are the rest of it, for the parser."""
+
+    def __init__(self, given: list[str]) -> None:
+        parser = argparse.ArgumentParser("pinns", add_help=False, allow_abbrev=False)
+        parser.add_argument("-c", "--config", action="append", default=[])
+        parser.add_argument("--ckpt_path")
+        parser.add_argument("--trust", action="store_true")
+        known, self.overrides = parser.parse_known_args(given)
+        self.configs = [configs.read(name) for name in known.config]
+        _check_model_keys(self.configs, self.overrides)
+        self.name = Path(known.config[0]).stem if known.config else None
+        self.ckpt_path = known.ckpt_path or next((c["ckpt_path"] for c in self.configs if c.get("ckpt_path")), None)
+        self.trust: bool = known.trust
+
+
+def _check_model_keys(given: list[dict[str, Any]], overrides: list[str]) -> None:
     """Only where one of our classes is plainly meant. All else is left to the parser."""
-    models = [config["model"] for config in configs if "model" in config]
+    models = [config["model"] for config in given if "model" in config]
     plain = all(isinstance(model, dict) and isinstance(model.get("init_args", {}), dict) for model in models)
     if not plain or any(re.match(r"--model(\.class_path)?(=|$)", word) for word in overrides):
         return
@@ -26,6 +43,7 @@ def check_model_keys(configs: list[dict[str, Any]], overrides: list[str]) -> Non
 
 
 def _arguments(class_path: str) -> list[str]:
+    """Those of one of our models, from its source."""
     homes = {f"pinns.{name}": home for home, names in HOMES.items() for name in names if "." not in home}
     if class_path not in homes:
         return []

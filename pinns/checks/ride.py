@@ -1,4 +1,4 @@
-"""The ride report, and its check by DOP853 on the true track. Nothing here flows back into training."""
+"""The ride report, and its check by DOP853 on the true track."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from pinns.grid_check import DRAWS, relative_l2
+from pinns.checks import ride_plots as plots
+from pinns.checks.grid import relative_l2
+from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
-from pinns.outcome import Outcome
-from pinns.tracks import car, plots
+from pinns.tracks import car
 from pinns.tracks.track import Track
 
 if TYPE_CHECKING:
@@ -24,8 +25,7 @@ PER_WINDOW = 40
 def check_ride(model: TrackPINN) -> Outcome:
     if not model.progress.windows:
         return Outcome(None)
-    compared = [(*_compare(model, c), c) for c in model.constants.unseen(DRAWS)]
-    errors, truth, c = max(compared, key=lambda each: np.nan_to_num(max(each[0].values()), nan=np.inf))
+    (errors, truth), c, among = worst_case(model.constants, partial(_compare, model), lambda found: _error(found[0]))
     end, track = model.window["end"], model.track
     table = _table(model, np.linspace(0, end, max(TIMES, PER_WINDOW * len(model.progress.windows))), c)
     turns = [w["start"] for w in model.progress.windows if w.get("turned") and "outcome" not in w]
@@ -46,8 +46,8 @@ def check_ride(model: TrackPINN) -> Outcome:
         "track": track.facts,
     }
     return Outcome(
-        float(np.max([errors["l2_v"], errors["ride_time"]])),
-        "relative L2 of v against DOP853" + (f", the worst of {DRAWS} unseen values" if len(compared) > 1 else ""),
+        _error(errors),
+        f"relative L2 of v against DOP853{among}",
         errors=errors,
         facts=facts,
         lines=_summary(facts, len(turns)),
@@ -57,20 +57,20 @@ def check_ride(model: TrackPINN) -> Outcome:
     )
 
 
-def _points(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> torch.Tensor:
-    return torch.tensor(np.array([t, *(np.full_like(t, c[name]) for name in model.constants.ranges)])).to(model.device)
+def _error(errors: dict[str, float]) -> float:
+    return float(np.max([errors["l2_v"], errors["ride_time"]]))
 
 
 def _compare(model: TrackPINN, c: dict[str, float]) -> tuple[dict[str, float], car.Ride]:
     truth, end = car.classical_ride(model.track, model.s0, model.t_end, c), model.window["end"]
     t = np.linspace(0, min(end, truth.end), TIMES)
-    found = in_chunks(model.observe, _points(model, t, c)).cpu().numpy()
+    found = in_chunks(model.observe, model.constants.points(c, torch.from_numpy(t))).cpu().numpy()
     distance, v = relative_l2(found, truth.state(t) - [[model.s0], [0]]).tolist()
     return {"l2_v": v, "l2_distance": distance, "ride_time": abs(end - truth.end) / (max(end, truth.end) or 1)}, truth
 
 
 def _table(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> dict[str, np.ndarray]:
-    points = _points(model, t, c)
+    points = model.constants.points(c, torch.from_numpy(t))
     (distance, v), (u, _) = (in_chunks(function, points).cpu().numpy() for function in (model.observe, model))
     s = model.track.onto(distance + model.s0)
     forces = felt(model.track, s, v, c)

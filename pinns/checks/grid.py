@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
-from pinns.outcome import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from pinns.engine import PINN
-
-DRAWS = 8  # of the constants, in a fit over ranges
 
 
 def grid(model: PINN, constants: dict[str, float]) -> np.ndarray:
@@ -38,8 +36,9 @@ def relative_l2(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def check_on_grid(model: PINN) -> Outcome:
-    outcomes = [_check(model, constants) for constants in model.constants.unseen(DRAWS)]
-    return max(outcomes, key=lambda outcome: np.nan_to_num(outcome.error or 0, nan=np.inf))
+    outcome, _, among = worst_case(model.constants, partial(_check, model), lambda found: found.error or 0)
+    outcome.measure += among
+    return outcome
 
 
 def _check(model: PINN, constants: dict[str, float]) -> Outcome:

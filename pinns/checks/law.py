@@ -1,4 +1,4 @@
-"""Holds a fitted law against a classical solution. Nothing here flows back into training."""
+"""Holds a fitted law against a classical solution."""
 
 from __future__ import annotations
 
@@ -11,21 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinns.laws import plots
+from pinns.checks import law_plots as plots
+from pinns.checks.outcome import Outcome, worst_case
 from pinns.laws.exact import Exact, exact_solution
 from pinns.laws.finite_volume import finite_volume
 from pinns.laws.probing import linspace
 from pinns.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import equidistribute
-from pinns.outcome import Outcome
 
 if TYPE_CHECKING:
     from pinns.shock import ShockPINN
 
 TIMES = 4
 MOST_CELLS = 6400
-DRAWS = 8  # of the constants, in a fit over ranges
 RATE_STAGES = 5
 
 
@@ -50,8 +49,7 @@ class Referee:
         return {**vars(self), "_exact": {}}
 
     def points(self, t: float | Tensor, x: Tensor, c: dict[str, float]) -> Tensor:
-        rows = [torch.zeros_like(x) + t, x, *(torch.full_like(x, c[name]) for name in self.model.constants.ranges)]
-        return torch.stack(rows).to(self.model.device)
+        return self.model.constants.points(c, torch.zeros_like(x) + t, x)
 
     def exact(self, c: dict[str, float]) -> Exact | None:
         if (key := tuple(c.values())) not in self._exact:
@@ -134,8 +132,7 @@ class Referee:
 
     def final(self) -> Outcome:
         model = self.model
-        verdicts = [(*self.judge(c), c) for c in model.constants.unseen(DRAWS)]
-        error, doubt, profiles, c = max(verdicts, key=lambda verdict: np.nan_to_num(verdict[0], nan=np.inf))
+        (error, doubt, profiles), c, among = worst_case(model.constants, self.judge, lambda verdict: verdict[0])
         against = "the exact solution" if self.exact(c) else f"WENO5 on {len(profiles[0].x)} cells"
         errors, rate, lines = self.measures(profiles[-1], c), self.rate(), []
         lines.append(
@@ -153,7 +150,7 @@ class Referee:
         primitive: Callable[[Tensor], Tensor] = partial(model.problem.primitive, c=dict(c))
         return Outcome(
             error,
-            f"relative L1 against {against}" + (f", the worst of {DRAWS} unseen values" if len(verdicts) > 1 else ""),
+            f"relative L1 against {against}{among}",
             doubt,
             errors,
             {"rate": rate, "windows": len(model.forms), "reference": against},

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from pinns.numerics.constants import Constants
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+DRAWS = 8  # of the constants, in a fit over ranges
+Verdict = TypeVar("Verdict")
 
 
 @dataclass
@@ -23,3 +28,12 @@ class Outcome:
     table: dict[str, np.ndarray] = field(default_factory=dict)
     draw: Callable[["Figure"], None] | None = None
     remedy: str = "Try a wider network, more points or more steps."
+
+
+def worst_case(
+    constants: Constants, judge: Callable[[dict[str, float]], Verdict], error: Callable[[Verdict], float]
+) -> tuple[Verdict, dict[str, float], str]:
+    """The verdict with the largest error, the constants at which it fell, and words for among how many."""
+    cases = [(judge(c), c) for c in constants.unseen(DRAWS)]
+    verdict, c = max(cases, key=lambda case: np.nan_to_num(error(case[0]), nan=np.inf))
+    return verdict, c, f", the worst of {DRAWS} unseen values" if constants.ranges else ""
