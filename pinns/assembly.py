@@ -45,10 +45,9 @@ def default_data(model: PINN) -> LightningDataModule:
 def default_schedule(model: PINN) -> list[callbacks.Decision]:
     if isinstance(model, ShockPINN):
         # With the user's own phases a high loss may only mean few steps, and is no reason to split the time.
-        marching = (
-            callbacks.EpsilonMarching(windows=1) if model.init_args.get("phases") else callbacks.EpsilonMarching()
-        )
-        return [marching if model.can_march else callbacks.EpsilonReduction(), callbacks.RefreezeSpeed()]
+        limit: dict[str, Any] = {"windows": 1} if model.init_args.get("phases") else {}
+        leader = callbacks.EpsilonMarching(**limit) if model.can_march else callbacks.EpsilonReduction()
+        return [leader, callbacks.RefreezeSpeed()]
     if isinstance(model, ODEPINN):
         return [callbacks.Windows() if model.marches else _curriculum(model)]
     return [callbacks.Plateau()]
@@ -87,7 +86,7 @@ def assemble(
         name: What a new folder is named after; by default the model's class.
         trainer_args: Arguments of the Trainer. Callbacks and plugins are added to ours.
     """
-    arguments = trainer_arguments(trainer_args)
+    arguments = trainer_arguments(model, trainer_args)
     own = _listed(arguments.get("callbacks"))
     chosen = list(default_schedule(model) if schedule is None else schedule)
     leaders = sum(isinstance(callback, callbacks.Continuation) for callback in chosen)
@@ -115,11 +114,12 @@ def assemble(
     return Assembly(data, arguments, folder)
 
 
-def trainer_arguments(given: dict[str, Any]) -> dict[str, Any]:
+def trainer_arguments(model: PINN, given: dict[str, Any]) -> dict[str, Any]:
     """The user's arguments over our defaults, less what cannot work here."""
     arguments = TRAINER_DEFAULTS | given
     if arguments["accelerator"] == "auto":  # never Apple's MPS, which has no float64
-        arguments["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+        small = model.prefers_cpu and arguments["devices"] == 1 and arguments.get("strategy", "auto") == "auto"
+        arguments["accelerator"] = "cuda" if not small and torch.cuda.is_available() else "cpu"
     require(arguments["accelerator"] != "mps", "MPS has no float64; use accelerator: cpu")
     require(str(arguments["precision"]) in ("64", "64-true"), "trainer.precision must be 64-true: the method needs it")
     require(not arguments.get("gradient_clip_val"), "set `clip` in an adam phase instead of trainer.gradient_clip_val")

@@ -73,7 +73,7 @@ class Command(LightningCLI):
         if self.command != "fit":
             self.datamodule = self.datamodule or default_data(self.model)
             silent = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False, "devices": 1}
-            return Trainer(**trainer_arguments(arguments | silent))
+            return Trainer(**trainer_arguments(self.model, arguments | silent))
         request = self.request
         assembly = assemble(
             self.model, config["out"], self.datamodule, config["schedule"], request.ckpt_path, request.name, **arguments

@@ -71,6 +71,7 @@ class PINN(Configured, LightningModule):
     """
 
     marquardt, first_damping = 0.0, 1e-2  # see GaussNewton
+    prefers_cpu = False  # true where steps are so small that a GPU only slows them
     default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
 
     def __init__(

@@ -73,16 +73,10 @@ class ODEPINN(PINN):
         # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
         plain = not (self.classic or ranges)
         self.first_damping = 1e-13 if plain else self.first_damping
+        self.prefers_cpu = not ranges
         if phases is None:
-            round_ = 4 if unknown else 12
-            phases = [
-                {
-                    "optimizer": "gauss_newton",
-                    "steps": 24 if plain and not unknown else 150,
-                    "redraw": round_,
-                    "round": round_,
-                }
-            ]
+            steps, round_ = 24 if plain and not unknown else 150, 4 if unknown else 12
+            phases = [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
         super().__init__(
             {"t": (0, self.t_end)}, list(start), constants, unknown, measurements, ranges, phases, tolerance
         )
@@ -203,11 +197,8 @@ class ODEPINN(PINN):
         from scipy.integrate import solve_ivp
 
         def rates(t: float, y: np.ndarray) -> np.ndarray:
-            return (
-                self.rates(self.scales.new_tensor([t]), self.scales.new_tensor(y[:, None]), dict(constants))
-                .cpu()[:, 0]
-                .numpy()
-            )
+            found = self.rates(self.scales.new_tensor([t]), self.scales.new_tensor(y[:, None]), dict(constants))
+            return found[:, 0].cpu().numpy()
 
         start = [constants[value] if isinstance(value, str) else value for value in self.start.values()]
         accuracy = 1e-13 * self.pace * self.scales.cpu()[:, 0].numpy()

@@ -16,6 +16,7 @@ import timeit
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ def arguments(preset: str) -> dict[str, Any]:
     return configs.read(preset)["model"]["init_args"]
 
 
-def fit(model: pinns.PINN) -> tuple[pinns.Solution, dict[str, Any]]:
+def fit(model: pinns.PINN, accelerator: str = "cpu") -> tuple[pinns.Solution, dict[str, Any]]:
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        solution = pinns.fit(model, out, enable_progress_bar=False, accelerator="cpu")
+        solution = pinns.fit(model, out, enable_progress_bar=False, accelerator=accelerator)
         return solution, json.loads(Path(out, "metrics.json").read_text())
 
 
@@ -45,8 +46,9 @@ def seconds(work: Callable[[], Any]) -> float:
     return min(timeit.repeat(work, number=1, repeat=3))
 
 
-def step() -> None:
+def step(accelerator: str) -> None:
     spent: dict[str, float] = Counter()
+    steps: list[float] = []
 
     def watch(owner: Any, name: str, label: str) -> None:
         original = getattr(owner, name)
@@ -54,7 +56,8 @@ def step() -> None:
         @functools.wraps(original)
         def timed(*given: Any) -> Any:
             began, result = time.perf_counter(), original(*given)
-            spent[label] += time.perf_counter() - began
+            spent[label] += (took := time.perf_counter() - began)
+            steps.extend([took / result[1]] * result[1] if label == "steps" else [])
             spent["flops"] += given[1].numel() * len(given[1]) if label == "Gram" else 0
             return result
 
@@ -73,15 +76,17 @@ def step() -> None:
     peak = 2 * 1500**3 / seconds(lambda: square @ square)
     for preset in ("burgers_shock", "sod"):
         spent.clear()
-        found = fit(pinns.ShockPINN(**arguments(preset)))[1]
+        steps.clear()
+        found = fit(pinns.ShockPINN(**arguments(preset)), accelerator)[1]
         parts = {
             name: spent[name] / found["seconds"] for name in ("steps", "points", "validation", "checks and figures")
         }
-        print(f"{preset}: {1000 * spent['steps'] / found['steps']:.0f} ms a step")
-        print(
-            "  of a step:", *(f"{name} {spent[name] / spent['steps']:.0%}" for name in ("Gram", "Cholesky", "Jacobian"))
-        )
-        print(f"  Gram: {spent['flops'] / spent['Gram'] / peak:.0%} of {peak / 1e9:.0f} Gflop/s, counting half of it")
+        mean = spent["steps"] / found["steps"]
+        print(f"{preset}: {found['seconds']:.1f} s; a step {1000 * mean:.1f} ms, median {1000 * median(steps):.1f} ms")
+        if accelerator == "cpu":  # a GPU does these parts while the host goes on
+            shares = (f"{name} {spent[name] / spent['steps']:.0%}" for name in ("Gram", "Cholesky", "Jacobian"))
+            print("  of a step:", *shares)
+            print(f"  Gram: {spent['flops'] / spent['Gram'] / peak:.0%} of {peak / 1e9:.0f} Gflop/s, counting half")
         print("  of the fit:", *(f"{name} {share:.0%}" for name, share in parts.items()))
         print(f"  Lightning, logging and checkpoints: {1 - sum(parts.values()):.0%}")
 
@@ -114,9 +119,8 @@ def coverage(runs: int = 40, drag: float = 3.3) -> None:
         with tempfile.TemporaryDirectory() as folder:
             noisy = speed * (1 + 0.01 * np.random.default_rng(seed).normal(size=len(t)))
             np.savetxt(path := f"{folder}/speeds.csv", np.c_[t, noisy], delimiter=",", header="t,v")
-            found = fit(pinns.TrackPINN(**arguments("coaster"), unknown={"drag_quadratic": [1, 9]}, measurements=path))[
-                1
-            ]
+            model = pinns.TrackPINN(**arguments("coaster"), unknown={"drag_quadratic": [1, 9]}, measurements=path)
+            _, found = fit(model)
         misses.append((abs(found["fitted"]["drag_quadratic"] - drag), found["standard_errors"]["drag_quadratic"]))
     miss, error = np.array(misses).T
     print(f"{(miss < 2 * error).sum()} of {runs} within two standard errors; the worst is {miss.max() / drag:.2%} off")
@@ -125,5 +129,7 @@ def coverage(runs: int = 40, drag: float = 3.3) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["step", "ranges", "coverage"])
+    parser.add_argument("--accelerator", choices=["cpu", "cuda"], default="cpu", help="for step")
+    given = parser.parse_args()
     torch.manual_seed(0)
-    {"step": step, "ranges": ranges, "coverage": coverage}[parser.parse_args().what]()
+    {"step": lambda: step(given.accelerator), "ranges": ranges, "coverage": coverage}[given.what]()

@@ -1,5 +1,6 @@
 """On a real GPU. Without one, these are skipped."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
+from test_examples import EXAMPLES
 from test_runs import PHASES, TWO_STAGES, write_config
 
 import pinns
@@ -44,7 +46,7 @@ LAWS = {
 
 class Recorded(Callback):
     def on_train_end(self, trainer, model):
-        self.graphs = [graph is not None for graph in model.recordings.graphs.values()]
+        self.graphs = model.recordings and [graph is not None for graph in model.recordings.graphs.values()]
 
 
 @pytest.mark.parametrize("name", LAWS)
@@ -56,6 +58,21 @@ def test_replayed_stages_match_the_cpu(name):
         schedule = [EpsilonReduction([0.03, 0.01], patience=None, worse=1e9), RefreezeSpeed()]
         fit(model, device, accelerator=device, schedule=schedule, callbacks=[recorded := Recorded()])
     assert recorded.graphs and all(recorded.graphs) == (name != "branching")
+    torch.testing.assert_close(weights("cuda").cpu(), weights("cpu"), rtol=0, atol=1e-5)
+
+
+def test_auto_leaves_a_small_ride_on_the_cpu():
+    models = {"cpu": pinns.TrackPINN(**COASTER), "cuda": pinns.ShockPINN(**SHOCK)}
+    assert [pinns.assemble(model).trainer_args["accelerator"] for model in models.values()] == list(models)
+
+
+def test_a_pde_of_ones_own_is_replayed_through_its_stages():
+    example = runpy.run_path(str(EXAMPLES / "viscous_burgers.py"))
+    for device in ("cpu", "cuda"):
+        torch.manual_seed(0)
+        model = example["ViscousBurgers"](nu=0.02, width=6, steps=3, tolerance=9)
+        example["solve"](model, points=200, out=device, accelerator=device, callbacks=[recorded := Recorded()])
+    assert recorded.graphs and all(recorded.graphs)
     torch.testing.assert_close(weights("cuda").cpu(), weights("cpu"), rtol=0, atol=1e-5)
 
 

@@ -29,6 +29,9 @@ class ViscousBurgers(pinns.PINN):
         u_t, u_x = u.first
         return {"burgers": u_t + u.value * u_x - self.stage["nu"] * u.second}
 
+    def recording_key(self):
+        return ()  # nothing but the weights and the stage changes, so a GPU may replay the residuals
+
     def reference(self, points, constants):
         """Cole-Hopf, by Gauss-Hermite quadrature."""
         nodes, weights = np.polynomial.hermite.hermgauss(160)
