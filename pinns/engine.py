@@ -2,7 +2,7 @@
 
 A problem is its residuals. A fit is a sequence of stages, and a stage a sequence of optimiser phases.
 This class only takes steps and measures the loss. Callbacks decide when a phase or a stage ends, and
-write that into `progress`, which is plain data and goes into the checkpoint. An epoch is one short round.
+write that into `progress`. An epoch is one short round.
 """
 
 import copy
@@ -10,7 +10,6 @@ import math
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,30 +29,10 @@ from pinns.numerics.jacobian import Layered
 from pinns.numerics.objective import Batch, Objective
 from pinns.numerics.replay import Player, Recordings, Result, direct
 from pinns.phases import Phase, PhaseSettings
+from pinns.progress import Progress
 
 # Lightning trips this deprecation in PyTorch on every loader, and the user can do nothing about it.
 warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)` is deprecated")
-
-
-@dataclass
-class Progress:
-    seed: int
-    damping: float
-    status: str = "new"  # then running, and at last done or diverged
-    stage: dict[str, float] = field(default_factory=dict)  # what the current stage is: its epsilon, its interval
-    history: list[dict[str, float]] = field(default_factory=list)  # the finished stages
-    phase: int = 0
-    phase_step: int = 0
-    step: int = 0
-    evaluations: int = 0  # of the gradient or the Jacobian
-    retries: int = 0
-    divergences: int = 0
-    caution: float = 1.0
-    target: float = 0.0  # a loss at which the stage is good enough
-    anchor: list[Tensor] = field(default_factory=list)  # the weights at the start of the phase
-    windows: list[dict[str, Any]] = field(default_factory=list)  # for problems that march in time
-    verdict: str = "interrupted"  # the status in metrics.json
-    note: str = ""  # why the schedule ended early
 
 
 class PINN(Configured, LightningModule):
