@@ -97,8 +97,12 @@ def label(preset: str, solver: str, setting: float) -> str:
 
 def report(out: Path) -> None:
     groups: dict[tuple[Any, ...], list[dict[str, Any]]] = defaultdict(list)
-    for record in (json.loads(path.read_text()) for path in sorted(out.glob("*.json"))):
-        groups[record["preset"], SOLVERS.index(record["solver"]), record["setting"]].append(record)
+    records = [json.loads(path.read_text()) for path in sorted(out.glob("*.json"))]
+    found = [Run(*(record[key] for key in Run._fields)) for record in records]
+    first = [run for run in found if run.seed == min(other.seed for other in found)]
+    for run, record in zip(found, records, strict=True):
+        if not outdone(run, first, out):
+            groups[run.preset, SOLVERS.index(run.solver), run.setting].append(record)
     lines = ["| Problem | Solver | Error, by seed | Seconds, median | Peak MB |", "| --- " * 5 + "|"]
     figure = Figure(figsize=(13, 4), layout="constrained")
     panels = dict(zip(COMPARED, figure.subplots(1, len(COMPARED)), strict=True))
