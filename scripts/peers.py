@@ -4,6 +4,7 @@ deepxde: SETTING is the artificial viscosity. It follows DeepXDE's own Burgers a
 three tanh layers, 15,000 steps of Adam, then L-BFGS. classical: SETTING is WENO5's cells, or DOP853's rtol.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -72,8 +73,11 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
 
 
 def error(solver: str, preset: str, seed: int, setting: float) -> float:
+    gc.disable()  # as the pinns command does while it imports
     arguments = configs.read(preset)["model"]["init_args"]
     model: Any = (pinns.TrackPINN if "track" in arguments else pinns.ShockPINN)(**arguments)
+    gc.freeze()
+    gc.enable()
     c = model.constants.values()
     if "track" in arguments:
         t = np.linspace(0, model.t_end, 2001)
