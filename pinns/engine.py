@@ -5,6 +5,7 @@ This class only takes steps and measures the loss. Callbacks decide when a phase
 write that into `progress`. An epoch is one short round.
 """
 
+import atexit
 import copy
 import math
 import warnings
@@ -235,6 +236,8 @@ class PINN(Configured, LightningModule):
     def setup(self, stage: str) -> None:
         self.double()
         self.progress.seed = self.trainer.strategy.broadcast(self.progress.seed)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            atexit.register(_leave_ranks)
 
     def on_fit_start(self) -> None:
         if isinstance(self.trainer.model, DistributedDataParallel):
@@ -291,3 +294,9 @@ class PINN(Configured, LightningModule):
     def load_from_checkpoint(cls, checkpoint_path: Any, *, trust: bool = False) -> Any:  # type: ignore[override]
         """The model of a run folder or checkpoint, on the CPU. Only with `trust` may it import other code."""
         return checkpoint.rebuild(checkpoint.read(checkpoint_path), cls, trust)
+
+
+def _leave_ranks() -> None:
+    """Lightning does this for NCCL alone, but gloo's threads abort a process that exits under them."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
