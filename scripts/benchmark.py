@@ -111,7 +111,8 @@ def report(out: Path) -> None:
         name, listed = label(preset, SOLVERS[kind], setting), ", ".join(f"{e:.1e}".replace("e-0", "e-") for e in errors)
         lines.append(f"| `{preset}` | {name} | {listed} | {median(seconds):.1f} | {max(sizes):.0f} |")
         if axes := panels.get(preset):
-            axes.loglog(seconds, errors, "oo^sD"[kind], label=name.replace("`", ""))
+            fill = "none" if any(line.get_color() == f"C{kind}" for line in axes.lines) else "full"
+            axes.loglog(seconds, errors, "oo^sD"[kind], color=f"C{kind}", fillstyle=fill, label=name.replace("`", ""))
             axes.set(title=preset, xlabel="seconds", ylabel="L1 error" if preset in SHOCKS else "relative L2 error")
             axes.legend(fontsize=8)
     figure.savefig(out / "benchmark.png", dpi=80)

@@ -155,6 +155,14 @@ def test_noise_as_large_as_the_spacing_adds_no_length(size, noise, closed):
     assert np.abs(found.slope(found.s)).max() < 0.02
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_path_that_really_winds_keeps_its_length(seed):
+    random = np.random.default_rng(seed)
+    heading, steps = random.normal(0, 0.7, 400).cumsum(), random.uniform(5, 40, 400)
+    rows = np.c_[steps * np.cos(heading), steps * np.sin(heading), 0 * steps].cumsum(0)
+    assert track(rows, smoothing=3.0).length == pytest.approx(steps[1:].sum(), rel=0.05)
+
+
 def test_a_closed_circle_from_points():
     angle = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     found = track(np.c_[10 * np.cos(angle), 10 * np.sin(angle), 0 * angle], closed=True)

@@ -23,18 +23,30 @@ def line_up(points: np.ndarray, distance: float | None, closed: bool) -> tuple[n
     Where the noise is near the spacing, chords zigzag and overstate the length. So steps count only along a heading
     that is averaged until it is steady, unless the curve is to keep so close to the points that zigzags are track.
     """
+
+    def average(rows: np.ndarray, width: int) -> np.ndarray:
+        once = partial(uniform_filter1d, size=width, axis=0, mode="wrap" if closed else "reflect")
+        return once(once(rows))
+
+    def scatter(width: int) -> float:
+        return _usual(points - average(points, width))
+
     steps = np.diff(points, axis=0)
     heading, width = _unit(steps), 1
-    exact = distance is not None and distance < 0.1 * np.median(np.linalg.norm(steps, axis=1))
-    while not exact and 20 * width <= len(points):
-        if np.median(np.linalg.norm(np.diff(heading[::width], 2, axis=0), axis=1)) < WOBBLE:
-            break
+    exact = distance is not None and distance < 0.1 * _usual(steps)
+    while not exact and 20 * width <= len(points) and _usual(np.diff(heading[::width], 2, axis=0)) > WOBBLE:
         width = 2 * width + 1
-        average = partial(uniform_filter1d, size=width, axis=0, mode="wrap" if closed else "reflect")
-        heading = _unit(average(average(steps)))
+        # Noise lies as far from a wide average as from a narrow one. A path that really winds lies farther.
+        if scatter(2 * width + 1) > 1.4 * scatter(width):
+            break
+        heading = _unit(average(steps, width))
     along = np.r_[0, (steps * heading).sum(1).cumsum()]
     shares, rows = np.unique((along / along[-1]).clip(0, 1), return_index=True)
     return rows, shares
+
+
+def _usual(vectors: np.ndarray) -> float:
+    return float(np.median(np.linalg.norm(vectors, axis=1)))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
