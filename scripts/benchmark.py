@@ -136,10 +136,8 @@ def main() -> None:
         given.solvers = [solver for solver in given.solvers if solver != "deepxde"]
     pairs = product(given.solvers, given.presets)
     runs = [run for solver, preset in pairs for run in planned(preset, solver, given.seeds, given.viscosities)]
-    first, work = (
-        [run for run in runs if run.seed == given.seeds[0]],
-        partial(measure, out=out, accelerator=given.accelerator),
-    )
+    first = [run for run in runs if run.seed == given.seeds[0]]
+    work = partial(measure, out=out, accelerator=given.accelerator)
     out.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(given.jobs or (2 if given.accelerator == "cpu" else 1)) as pool:
         list(pool.map(work, first))

@@ -112,6 +112,7 @@ RISING = '--schedule=[{"class_path": "pinns.callbacks.EpsilonReduction", "init_a
         ("burgers_shock", "--trainer.precision=32", "precision must be 64"),
         ("burgers_shock", "--trainer.limit_val_batches=0", "needs the validation loss"),
         ("dam_break", "--model.initial={h: [1, -1], u: 0}", "h = -1 at x = 0 is negative"),
+        ("dam_break", "--model.boundary={left: [0, 0]}", "boundary: h is zero everywhere"),
         ("dam_break", "--model.law={h: u, u: -g*h}", "complex wave speeds"),
         ("dam_break", "--model.constants={G: 1}", "Did you mean 'g'"),
         ("sod", "--model.initial={rho: 1, u: 0, p: [1, -1]}", "p = -1"),

@@ -120,8 +120,6 @@ class Problem:
         """A sample of the initial and inflow states, with their extremes."""
         values, fine = self._given_values(c, 512), self._given_values(c, CELLS)
         self.least = (1e-3 * fine.amin(1)).tolist()
-        for name, row in zip(self.law.variables, fine, strict=True):
-            require(name not in self.law.positive or row.max() > 0, f"initial: {name} is zero everywhere")
         extremes = fine[:, torch.cat([fine.argmin(1), fine.argmax(1)])]
         return self.law.conserved(torch.cat([values[:, :: 1 + values.shape[1] // 2000], extremes], 1), c)
 
@@ -137,4 +135,5 @@ class Problem:
                 for k in (~row.isfinite() | ((row < 0) & (name in law.positive))).nonzero()[:1, 0]:
                     fault = "is negative" if row[k].isfinite() else "is not a finite number"
                     raise InputError(f"{label}: {name} = {row[k]:g} at {axis} = {at[k]:g} {fault}")
+                require(name not in law.positive or row.max() > 0, f"{label}: {name} is zero everywhere")
         return torch.cat([values for *_, values in sources], 1)

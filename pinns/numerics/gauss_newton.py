@@ -16,7 +16,7 @@ PROBE = 0.1  # share of the step at which the residuals' curvature is measured
 TRUST = 0.75  # the largest bend that is followed, as a share of the step
 DAMPINGS = 8  # tried in one step
 # A step that fails is shortened before it is damped: near a thin layer, more damping only turns it a worse way.
-# The longest share that lowers the loss is taken. The one that lowers it most leads to more bad minima.
+# The longest share that lowers the loss is taken.
 SHARES = torch.tensor([1.0, 0.4, 0.15, 0.05, 0.01], dtype=torch.float64)
 CHANGES = (1 / 3, 1, 1, 1, 2)  # of the damping, after each share
 
