@@ -10,9 +10,9 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from pinns import limits
-from pinns.configured import Configured
-from pinns.engine import PINN
 from pinns.errors import count, number, require
+from pinns.io.configured import Configured
+from pinns.models.engine import PINN
 
 
 class Decision(Configured, Callback):

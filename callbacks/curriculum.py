@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from pinns import limits
 from pinns.callbacks.windows import TimeContinuation
+
+from pinns import limits
 from pinns.errors import count, require
-from pinns.ode import ODEPINN
+from pinns.models.ode import ODEPINN
 
 POLISH = 1e-6  # the measurements' weight in the last stage
 SETTLING_PATIENCE = 5  # times the usual, once all measurements are in

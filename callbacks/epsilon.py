@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 from lightning.pytorch import Trainer
+from pinns.callbacks.continuation import Continuation
 
 from pinns import limits
-from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
-from pinns.shock import ShockPINN
+from pinns.models.shock import ShockPINN
 
 MOST_PATIENCE = 4  # times the usual, for the last stage
 STRUGGLING = 3e-10  # each power of ten by which a stage's loss is higher adds the usual patience once more

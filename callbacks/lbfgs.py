@@ -3,9 +3,9 @@
 from typing import Any
 
 from lightning.pytorch import Trainer
-
 from pinns.callbacks.continuation import Decision
-from pinns.phases import Phase
+
+from pinns.training.phases import Phase
 
 
 class LBFGSRefinement(Decision):

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from pinns import limits
 from pinns.callbacks.epsilon import EpsilonReduction
+
+from pinns import limits
 from pinns.errors import count, number, require
-from pinns.shock import ShockPINN
+from pinns.models.shock import ShockPINN
 
 JUDGED_BELOW = 1 / 5  # of the first epsilon: until then the network is still finding the solution's shape
 EASY = 1 / 300  # of the limit

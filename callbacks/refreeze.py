@@ -2,10 +2,10 @@
 
 import torch
 from lightning.pytorch import Trainer
-
 from pinns.callbacks.continuation import Decision
+
 from pinns.errors import number
-from pinns.shock import ShockPINN
+from pinns.models.shock import ShockPINN
 
 
 class RefreezeSpeed(Decision):

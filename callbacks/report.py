@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-
-from pinns import checkpoint
 from pinns.callbacks.saving import on_rank_zero
 from pinns.callbacks.tracking import log, log_image
+
 from pinns.checks.drawing import pixels, png
 from pinns.checks.outcome import Outcome
-from pinns.engine import PINN
+from pinns.checks.uncertainty import describe_unknowns
 from pinns.errors import FitError, require
-from pinns.files import write_whole
-from pinns.folders import CHECKPOINT, METRICS
-from pinns.uncertainty import describe_unknowns
+from pinns.io import checkpoint
+from pinns.io.files import write_whole
+from pinns.io.folders import CHECKPOINT, METRICS
+from pinns.models.engine import PINN
 
 
 class Report(Callback):

@@ -9,13 +9,13 @@ import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
-
-from pinns import checkpoint
 from pinns.callbacks.continuation import Decision
-from pinns.configured import Configured
+
 from pinns.errors import FitError, require
-from pinns.files import write_whole
-from pinns.folders import CHECKPOINT
+from pinns.io import checkpoint
+from pinns.io.configured import Configured
+from pinns.io.files import write_whole
+from pinns.io.folders import CHECKPOINT
 
 
 class AtomicIO(TorchCheckpointIO):

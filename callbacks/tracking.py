@@ -6,7 +6,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from pinns.checks.drawing import pixels
-from pinns.engine import PINN
+from pinns.models.engine import PINN
 
 
 def log(trainer: Trainer, model: PINN, group: str, values: dict[str, float]) -> None:

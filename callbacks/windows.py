@@ -3,9 +3,10 @@
 from typing import Any
 
 from pinns.callbacks.continuation import Continuation
-from pinns.engine import PINN
+
 from pinns.errors import number, require
-from pinns.ode import ODEPINN
+from pinns.models.engine import PINN
+from pinns.models.ode import ODEPINN
 
 SURROGATE_PATIENCE = 4  # times that of the other stages
 BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual

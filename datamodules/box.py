@@ -1,12 +1,12 @@
 """Points for a problem of the user's own."""
 
 import torch
-
 from pinns.datamodules.collocation import Collocation, Dice
-from pinns.engine import PINN
+
 from pinns.errors import one_of
-from pinns.numerics.objective import Batch, Points
+from pinns.models.engine import PINN
 from pinns.numerics.sampling import gather
+from pinns.training.objective import Batch, Points
 
 PER_LINE = 16
 

@@ -17,10 +17,10 @@ from torch import Tensor
 
 from pinns import limits
 from pinns.checks.grid import grid
-from pinns.configured import Configured
-from pinns.engine import PINN
 from pinns.errors import count, require
-from pinns.numerics.objective import Batch, Points
+from pinns.io.configured import Configured
+from pinns.models.engine import PINN
+from pinns.training.objective import Batch, Points
 
 
 class Dice:

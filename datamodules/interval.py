@@ -1,12 +1,12 @@
 """Points for each time interval."""
 
 import torch
-
 from pinns.datamodules.collocation import Collocation, Dice
 from pinns.datamodules.surrogate import track_samples
+
 from pinns.errors import one_of, require
-from pinns.numerics.objective import Batch
-from pinns.ode import ODEPINN
+from pinns.models.ode import ODEPINN
+from pinns.training.objective import Batch
 
 
 class IntervalDataModule(Collocation):

@@ -4,15 +4,15 @@ import math
 from functools import partial
 
 import torch
+from pinns.datamodules.collocation import Collocation, Dice
 from torch import Tensor
 
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.ansatz.forms import Classic
 from pinns.errors import one_of
-from pinns.laws.forms import Classic
-from pinns.numerics.objective import Batch, Points
+from pinns.models.shock import ShockPINN
 from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import gather
-from pinns.shock import ShockPINN
+from pinns.training.objective import Batch, Points
 
 PER_LINE = 12
 CANDIDATES = 3  # for each point that is kept

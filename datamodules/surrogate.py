@@ -1,11 +1,11 @@
 """Samples of a track, for its surrogate."""
 
 import torch
-
 from pinns.datamodules.collocation import Collocation, Dice
-from pinns.engine import PINN
-from pinns.numerics.objective import Batch
-from pinns.surrogate import TrackSurrogate
+
+from pinns.models.engine import PINN
+from pinns.models.surrogate import TrackSurrogate
+from pinns.training.objective import Batch
 
 
 def track_samples(dice: Dice, points: int | None) -> Batch:

@@ -5,29 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinns.assembly import assemble, fit
-    from pinns.engine import PINN
     from pinns.errors import FitError, InputError
-    from pinns.laws.law import Law
+    from pinns.models.engine import PINN
+    from pinns.models.ode import ODEPINN
+    from pinns.models.ride import TrackPINN
+    from pinns.models.shock import ShockPINN
+    from pinns.models.surrogate import TrackSurrogate
     from pinns.numerics.jets import Jet
     from pinns.numerics.networks import MLP
-    from pinns.ode import ODEPINN
-    from pinns.ride import TrackPINN
-    from pinns.shock import ShockPINN
+    from pinns.problems.laws.law import Law
     from pinns.solution import Solution, load
-    from pinns.surrogate import TrackSurrogate
 
 HOMES = {
     "assembly": ["assemble", "fit"],
-    "engine": ["PINN"],
+    "models.engine": ["PINN"],
     "errors": ["FitError", "InputError"],
-    "laws.law": ["Law"],
+    "problems.laws.law": ["Law"],
     "numerics.jets": ["Jet"],
     "numerics.networks": ["MLP"],
-    "ode": ["ODEPINN"],
-    "ride": ["TrackPINN"],
-    "shock": ["ShockPINN"],
+    "models.ode": ["ODEPINN"],
+    "models.ride": ["TrackPINN"],
+    "models.shock": ["ShockPINN"],
     "solution": ["Solution", "load"],
-    "surrogate": ["TrackSurrogate"],
+    "models.surrogate": ["TrackSurrogate"],
 }
 __all__ = [
     "MLP",

@@ -13,14 +13,15 @@ from lightning.pytorch import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from pinns import callbacks, checkpoint, datamodules, folders
+from pinns import callbacks, datamodules
 from pinns.callbacks.saving import AtomicIO
-from pinns.engine import PINN
 from pinns.errors import require
-from pinns.ode import ODEPINN
-from pinns.shock import ShockPINN
+from pinns.io import checkpoint, folders
+from pinns.models.engine import PINN
+from pinns.models.ode import ODEPINN
+from pinns.models.shock import ShockPINN
+from pinns.models.surrogate import TrackSurrogate
 from pinns.solution import Solution
-from pinns.surrogate import TrackSurrogate
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "accelerator": "auto",

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pinns import checkpoint
-from pinns.engine import PINN
 from pinns.errors import InputError, one_of, require
+from pinns.io import checkpoint
+from pinns.models.engine import PINN
 from pinns.numerics.piecewise import in_chunks
 
 

@@ -21,15 +21,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from pinns.callbacks import Report, Tracking
+from pinns.datamodules import Collocation
 
 import pinns
 from pinns import configs
-from pinns.callbacks import Report, Tracking
-from pinns.datamodules import Collocation
-from pinns.laws.finite_volume import finite_volume
-from pinns.numerics import objective
-from pinns.phases import Phase
-from pinns.tracks.car import classical_ride
+from pinns.problems.tracks.car import classical_ride
+from pinns.references.finite_volume import finite_volume
+from pinns.training import objective
+from pinns.training.phases import Phase
 
 
 def arguments(preset: str) -> dict[str, Any]:

@@ -16,8 +16,8 @@ import torch
 import pinns
 from pinns import configs
 from pinns.checks.grid import relative_l2
-from pinns.laws.finite_volume import finite_volume
-from pinns.tracks.car import acceleration, classical_ride
+from pinns.problems.tracks.car import acceleration, classical_ride
+from pinns.references.finite_volume import finite_volume
 
 
 def constant(value: float) -> Callable[[np.ndarray], float]:

@@ -10,14 +10,14 @@ import pytest
 import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
+from pinns.callbacks import EpsilonReduction, RefreezeSpeed
+from pinns.datamodules import Dice, ShockDataModule
 from test_examples import EXAMPLES
 from test_runs import PHASES, TWO_STAGES, write_config
 
 import pinns
-from pinns.callbacks import EpsilonReduction, RefreezeSpeed
 from pinns.cli import main
-from pinns.datamodules import Dice, ShockDataModule
-from pinns.numerics.gauss_newton import GaussNewton
+from pinns.training.gauss_newton import GaussNewton
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -119,7 +119,7 @@ def test_ranks_on_one_gpu_agree_with_the_cpu(backend, ranks):
     assert main(["fit", "-c", "my.yaml", "--out", "one"]) == 0
     Path("ranks.py").write_text(
         "import torch, pinns, yaml; from lightning.pytorch.strategies import DDPStrategy as DDP\n"
-        "from pinns.configured import build; c = yaml.safe_load(open('my.yaml')); torch.manual_seed(0)\n"
+        "from pinns.io.configured import build; c = yaml.safe_load(open('my.yaml')); torch.manual_seed(0)\n"
         f"ddp = DDP(parallel_devices=[torch.device('cuda:0')] * {ranks}, process_group_backend='{backend}')\n"
         "pinns.fit(build(c['model'], object), 'ranks', data=build(c['data'], object), strategy=ddp, devices='auto',\n"
         "          schedule=[build(c['schedule'][0], object)])\n"

@@ -3,15 +3,15 @@
 import pytest
 import torch
 from conftest import COASTER, SHOCK
+from pinns.datamodules import Dice, IntervalDataModule, ShockDataModule
 
 import pinns
 from pinns import MLP, Jet
-from pinns.datamodules import Dice, IntervalDataModule, ShockDataModule
-from pinns.numerics import objective
-from pinns.numerics.gauss_newton import GaussNewton
-from pinns.numerics.objective import Linearised, Objective, Points
 from pinns.numerics.sampling import equidistribute
-from pinns.phases import Phase
+from pinns.training import objective
+from pinns.training.gauss_newton import GaussNewton
+from pinns.training.objective import Linearised, Objective, Points
+from pinns.training.phases import Phase
 
 CPU = torch.device("cpu")
 

@@ -6,11 +6,12 @@ import torch
 from conftest import SHOCK
 
 import pinns
-from pinns import Jet, configs, metrics
-from pinns.laws import riemann
-from pinns.laws.exact import exact_solution
-from pinns.laws.finite_volume import finite_volume
-from pinns.laws.probing import linspace
+from pinns import Jet, configs
+from pinns.checks import metrics
+from pinns.problems.laws.probing import linspace
+from pinns.references import riemann
+from pinns.references.exact import exact_solution
+from pinns.references.finite_volume import finite_volume
 
 
 def problem_of(name=None, **changes):

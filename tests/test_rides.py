@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import COASTER, fit, gauss_newton
+from pinns.callbacks import Curriculum, LBFGSRefinement
 from scipy.integrate import solve_ivp
 
 import pinns
 from pinns import FitError, InputError, TrackPINN
-from pinns.callbacks import Curriculum, LBFGSRefinement
 
 FREE = {"drag_linear": 0, "drag_quadratic": 0}
 G = 9.81

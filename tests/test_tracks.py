@@ -8,8 +8,8 @@ import pytest
 
 import pinns
 from pinns import InputError
-from pinns.tables import read_table
-from pinns.tracks.reading import read_track
+from pinns.io.tables import read_table
+from pinns.problems.tracks.reading import read_track
 
 X = np.linspace(0, 1200, 25)
 POINTS = np.c_[X, 0 * X, 20 + 10 * np.cos(X / 200)].round(4)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from lightning.pytorch import seed_everything
-
-import pinns
 from pinns.callbacks import ParameterContinuation
 from pinns.datamodules import BoxDataModule
+
+import pinns
 
 
 class ViscousBurgers(pinns.PINN):

@@ -14,7 +14,7 @@ from pinns.numerics.piecewise import in_chunks
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pinns.engine import PINN
+    from pinns.models.engine import PINN
 
 
 def grid(model: PINN, constants: dict[str, float]) -> np.ndarray:

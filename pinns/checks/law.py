@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from pinns.checks import law_plots as plots
+from pinns.checks.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.checks.outcome import Outcome, worst_case
-from pinns.laws.exact import Exact, exact_solution
-from pinns.laws.finite_volume import finite_volume
-from pinns.laws.probing import linspace
-from pinns.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import equidistribute
+from pinns.problems.laws.probing import linspace
+from pinns.references.exact import Exact, exact_solution
+from pinns.references.finite_volume import finite_volume
 
 if TYPE_CHECKING:
-    from pinns.shock import ShockPINN
+    from pinns.models.shock import ShockPINN
 
 TIMES = 4
 MOST_CELLS = 6400

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from pinns.numerics.constants import Constants
+from pinns.problems.constants import Constants
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,11 +12,11 @@ from pinns.checks import ride_plots as plots
 from pinns.checks.grid import relative_l2
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
-from pinns.tracks import car
-from pinns.tracks.track import Track
+from pinns.problems.tracks import car
+from pinns.problems.tracks.track import Track
 
 if TYPE_CHECKING:
-    from pinns.ride import TrackPINN
+    from pinns.models.ride import TrackPINN
 
 TIMES = 2001
 PER_WINDOW = 40

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pinns.measurements import Measurements
-from pinns.tracks.track import Track
+from pinns.problems.measurements import Measurements
+from pinns.problems.tracks.track import Track
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,1 @@
+"""Networks in windows of time, one form a file, and the timeline that joins them."""

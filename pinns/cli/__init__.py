@@ -1,0 +1,5 @@
+"""The `pinns` command."""
+
+from pinns.cli.entry import main
+
+__all__ = ["main"]

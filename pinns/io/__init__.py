@@ -1,0 +1,1 @@
+"""Tables, units, run folders, checkpoints and their migrations."""

@@ -1,0 +1,1 @@
+"""The engine, and one LightningModule for each kind of problem."""

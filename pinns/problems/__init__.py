@@ -1,0 +1,1 @@
+"""What users state: laws, tracks, constants and measurements. Nothing here knows a network."""

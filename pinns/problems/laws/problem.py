@@ -1,0 +1,139 @@
+"""A law with its data and edges on one span of time, and the scales that follow from them."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pinns.errors import InputError, require
+from pinns.numerics.devices import on_device_of
+from pinns.problems.constants import Named
+from pinns.problems.laws.edges import Edge
+from pinns.problems.laws.fronts import CELLS, find_fronts
+from pinns.problems.laws.initial import Initial
+from pinns.problems.laws.law import Law, wave_speeds
+from pinns.problems.laws.probing import find_fence, find_parity, find_sizes, has_contact, linspace
+
+
+class Problem:
+    """`settings` are values of the constants that span all in use; the first is the nominal one.
+
+    `initial` is defined on `support`, which is wider than `x_range` if it comes from an earlier window.
+    """
+
+    def __init__(
+        self,
+        law: Law,
+        initial: Initial,
+        edges: tuple[Edge, Edge],
+        x_range: tuple[float, float],
+        t_range: tuple[float, float],
+        settings: Sequence[dict[str, float]],
+        support: tuple[float, float] | None = None,
+    ) -> None:
+        self.law, self.initial, self.edges, self.x_range, self.t_range = law, initial, edges, x_range, t_range
+        self.support, self.nominal = support or x_range, dict[str, Tensor | float](settings[0])
+        self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
+        self.periodic = edges[0].kind == "periodic"
+        self.inherited = support is not None
+        given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
+        bare = partial(law.flux, c=self.nominal)
+        self.fence, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
+        if any(edge.kind == "wall" for edge in edges):
+            self.parity = find_parity(bare, given[0][0])
+            given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
+        states = given[0][0]
+        self.mass_first = law.variables[0] in law.positive and law.primitive(states, self.nominal)[0].equal(states[0])
+        sizes = [find_sizes(partial(self.flux, c=c), q, 1e-6 * self.length / self.span) for q, c in given]
+        self.speed, speeds = max(each.speed for each in sizes), torch.cat([each.given_speeds for each in sizes])
+        self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
+        # The spread of wave speeds as a share of the largest; a system's is that between its families.
+        self.contrast = min(max(0.1, (self.quickest - self.slowest) / self.speed), 1.0)
+        self.scale = torch.stack([each.scale for each in sizes]).amax(0)
+        self.still = all((q == q[:, :1]).all() for q, _ in given)
+        self.fronts = find_fronts(self, [c for _, c in given])
+        self.crossing = min(self.span, self.length / self.speed)  # the time in which waves do their work
+        # A Riemann problem: one jump between two states.
+        two_states = given[0][0].unique(dim=1).shape[1] <= 2
+        self.lone = two_states and len(self.fronts) == 1 and not self.periodic
+
+    def flux(self, q: Tensor, c: Named) -> Tensor:
+        return self.law.flux(self.fenced(q), c)
+
+    def fenced(self, q: Tensor) -> Tensor:
+        """q held inside the states on which the law is defined. A network strays from them while it learns."""
+        return q.clamp(*(on_device_of(q, bound) for bound in self.fence)) if self.fence else q
+
+    def primitive(self, q: Tensor, c: Named) -> Tensor:
+        """The law's variables. Those that must be positive are kept so."""
+        values, law = self.law.primitive(self.fenced(q), c), self.law
+        rows = [q[0], *values[1:]] if self.mass_first else values  # a dry bed is not lifted to the fence
+        named = zip(law.variables, rows, self.least, strict=True)
+        return torch.stack([row.clamp_min(least) if name in law.positive else row for name, row, least in named])
+
+    def fastest(self, q: Tensor, c: Named) -> float:
+        return float(wave_speeds(partial(self.flux, c=c), q).abs().max())
+
+    def data(self, x: Tensor, c: Named) -> Tensor:
+        """The conserved initial state [variables, n] on the whole line, edges included."""
+        low, high = self.support
+        if self.periodic:
+            x = torch.where((x < low) | (x >= high), low + (x - low) % (high - low), x)
+        q = self.law.conserved(self.initial(x.clamp(low, math.nextafter(high, low)), c), c)
+        for edge, beyond in zip(self.edges, (x < low, x >= high), strict=True):
+            if edge.kind in ("wall", "inflow"):
+                q = torch.where(beyond, self.outside(edge, q, torch.full_like(x, self.t_range[0]), c), q)
+        return q
+
+    def outside(self, edge: Edge, inside: Tensor, t: Tensor, c: Named) -> Tensor:
+        """The state beyond a wall or an inflow."""
+        if edge.kind == "wall":
+            return on_device_of(inside, self.parity) * inside
+        return self.law.conserved(edge.values(t.clamp_max(self.t_range[1]), c), c)
+
+    def extent(self, speed: float) -> tuple[float, float]:
+        """The domain, with each open edge moved out to where no wave arrives."""
+        x = linspace(*self.support, 4097)
+        q = self.data(x, self.nominal)
+        varies = ((q.diff() / self.scale).abs() > 1e-9).any(0)
+        active = [*x[:-1][varies].tolist(), *x[1:][varies].tolist(), *(at for at, _ in self.fronts)]
+        active += [at for at, edge in zip(self.support, self.edges, strict=True) if edge.kind == "inflow"]
+        (low, high), leftward, rightward = self.x_range, speed, speed
+        if len(q) == 1:  # a scalar law makes no new states, so its speeds are known; the rest allows for diffusion
+            leftward, rightward = (max(0, way) + speed - self.speed for way in (-self.slowest, self.quickest))
+        if active and self.edges[0].kind == "open":
+            low = min(low, min(active) - leftward * self.span)
+        if active and self.edges[1].kind == "open":
+            high = max(high, max(active) + rightward * self.span)
+        return low, high
+
+    def finest_epsilon(self) -> float:
+        """An epsilon that leaves a relative L1 error of about 1e-4 or less."""
+        q = self.data(linspace(*self.support, 33), self.nominal)
+        if has_contact(partial(self.flux, c=self.nominal), q, self.scale, self.speed):
+            return self.crossing * 2e-7
+        return self.crossing * (self.contrast * (1.5e-5 if len(q) == 1 else 5e-6))
+
+    def _given_states(self, c: Named) -> Tensor:
+        """A sample of the initial and inflow states, with their extremes."""
+        values, fine = self._given_values(c, 512), self._given_values(c, CELLS)
+        self.least = (1e-3 * fine.amin(1)).tolist()
+        extremes = fine[:, torch.cat([fine.argmin(1), fine.argmax(1)])]
+        return self.law.conserved(torch.cat([values[:, :: 1 + values.shape[1] // 2000], extremes], 1), c)
+
+    def _given_values(self, c: Named, cells: int) -> Tensor:
+        """In the law's variables, checked."""
+        law, (low, high), knots = self.law, self.support, self.initial.knots
+        x = torch.cat([linspace(low, high, cells + 1), knots, knots.nextafter(linspace(low, low, 1))])
+        x, t = x.clamp(low, math.nextafter(high, low)), linspace(*self.t_range, cells // 2 + 1)
+        sources = [("initial", "x", x, self.initial(x, c))]
+        sources += [("boundary", "t", t, edge.values(t, c)) for edge in self.edges if edge.kind == "inflow"]
+        for label, axis, at, values in sources:
+            for name, row in zip(law.variables, values, strict=True):
+                for k in (~row.isfinite() | ((row < 0) & (name in law.positive))).nonzero()[:1, 0]:
+                    fault = "is negative" if row[k].isfinite() else "is not a finite number"
+                    raise InputError(f"{label}: {name} = {row[k]:g} at {axis} = {at[k]:g} {fault}")
+                require(name not in law.positive or row.max() > 0, f"{label}: {name} is zero everywhere")
+        return torch.cat([values for *_, values in sources], 1)

@@ -1,0 +1,1 @@
+"""Tracks: reading them, and making them smooth."""

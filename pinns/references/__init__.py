@@ -1,0 +1,1 @@
+"""Classical solvers. They see a problem, never a fit."""

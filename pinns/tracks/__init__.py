@@ -1,1 +1,0 @@
-"""Tracks: reading them, making them smooth, and the classical ride that checks a fit."""

@@ -1,0 +1,1 @@
+"""Stages, phases, steppers and the objective that they lower."""
