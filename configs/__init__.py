@@ -8,7 +8,7 @@ import yaml
 
 from pinns import limits
 from pinns.errors import InputError, one_of, require
-from pinns.io.files import read_text
+from pinns.io.text import read_text
 
 FOLDER = Path(__file__).parent
 FILE_ARGUMENTS = ("track", "initial", "measurements", "geometry")

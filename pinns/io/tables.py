@@ -10,7 +10,7 @@ import numpy as np
 
 from pinns import limits
 from pinns.errors import InputError, require
-from pinns.io.files import read_text
+from pinns.io.text import read_text
 
 # A number with a decimal point or a decimal comma, and the other mark or a space between thousands.
 _STYLES = {

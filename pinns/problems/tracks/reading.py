@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pinns.errors import InputError, one_of, require
-from pinns.io.files import read_text
 from pinns.io.tables import Table, read_table
+from pinns.io.text import read_text
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "in": 0.0254, "mi": 1609.344}
 SPELT = {"metres": "m", "meters": "m", "metre": "m", "meter": "m", "feet": "ft", "inches": "in", "miles": "mi"}
