@@ -167,7 +167,7 @@ class ShockPINN(PINN):
 
     def observe(self, points: Tensor) -> Tensor:
         c = self.constants(points)
-        return self.law.primitive(self.problem.fenced(self.form.state(points, c)), c)
+        return self.law.primitive(self.problem.fence.hold(self.form.state(points, c)), c)
 
     def data_weight(self) -> float:
         return max(1e-3 * self.stage["epsilon"] / self.epsilon_range()[0], 1e-6)

@@ -11,6 +11,7 @@ from pinns.errors import InputError, require
 from pinns.numerics.devices import on_device_of
 from pinns.problems.constants import Named
 from pinns.problems.laws.edges import Edge
+from pinns.problems.laws.fence import Fence
 from pinns.problems.laws.fronts import CELLS, find_fronts
 from pinns.problems.laws.initial import Initial
 from pinns.problems.laws.law import Law, wave_speeds
@@ -40,12 +41,13 @@ class Problem:
         self.inherited = support is not None
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
         bare = partial(law.flux, c=self.nominal)
-        self.fence, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
+        bounds, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
         if any(edge.kind == "wall" for edge in edges):
             self.parity = find_parity(bare, given[0][0])
             given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
         states = given[0][0]
-        self.mass_first = law.variables[0] in law.positive and law.primitive(states, self.nominal)[0].equal(states[0])
+        mass_first = law.variables[0] in law.positive and law.primitive(states, self.nominal)[0].equal(states[0])
+        self.fence = Fence(bounds, self.least, mass_first)
         sizes = [find_sizes(partial(self.flux, c=c), q, 1e-6 * self.length / self.span) for q, c in given]
         self.speed, speeds = max(each.speed for each in sizes), torch.cat([each.given_speeds for each in sizes])
         self.slowest, self.quickest = float(speeds.min()), float(speeds.max())
@@ -53,25 +55,18 @@ class Problem:
         self.contrast = min(max(0.1, (self.quickest - self.slowest) / self.speed), 1.0)
         self.scale = torch.stack([each.scale for each in sizes]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
-        self.fronts = find_fronts(self, [c for _, c in given])
+        profiles = [partial(self._scaled_data, c=c) for _, c in given]
+        self.fronts = find_fronts(profiles, self.support, initial.breaks, self.periodic)
         self.crossing = min(self.span, self.length / self.speed)  # the time in which waves do their work
         # A Riemann problem: one jump between two states.
         two_states = given[0][0].unique(dim=1).shape[1] <= 2
         self.lone = two_states and len(self.fronts) == 1 and not self.periodic
 
     def flux(self, q: Tensor, c: Named) -> Tensor:
-        return self.law.flux(self.fenced(q), c)
-
-    def fenced(self, q: Tensor) -> Tensor:
-        """q held inside the states on which the law is defined. A network strays from them while it learns."""
-        return q.clamp(*(on_device_of(q, bound) for bound in self.fence)) if self.fence else q
+        return self.law.flux(self.fence.hold(q), c)
 
     def primitive(self, q: Tensor, c: Named) -> Tensor:
-        """The law's variables. Those that must be positive are kept so."""
-        values, law = self.law.primitive(self.fenced(q), c), self.law
-        rows = [q[0], *values[1:]] if self.mass_first else values  # a dry bed is not lifted to the fence
-        named = zip(law.variables, rows, self.least, strict=True)
-        return torch.stack([row.clamp_min(least) if name in law.positive else row for name, row, least in named])
+        return self.fence.primitive(self.law, q, c)
 
     def fastest(self, q: Tensor, c: Named) -> float:
         return float(wave_speeds(partial(self.flux, c=c), q).abs().max())
@@ -115,6 +110,9 @@ class Problem:
         if has_contact(partial(self.flux, c=self.nominal), q, self.scale, self.speed):
             return self.crossing * 2e-7
         return self.crossing * (self.contrast * (1.5e-5 if len(q) == 1 else 5e-6))
+
+    def _scaled_data(self, x: Tensor, c: Named) -> Tensor:
+        return self.data(x, c) / self.scale
 
     def _given_states(self, c: Named) -> Tensor:
         """A sample of the initial and inflow states, with their extremes."""
