@@ -1,10 +1,12 @@
 """The presets, and the reading of config files. Nothing here imports PyTorch."""
 
-import re
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from pinns import limits
 from pinns.errors import InputError, one_of, require
@@ -12,6 +14,8 @@ from pinns.io.text import read_text
 
 FOLDER = Path(__file__).parent
 FILE_ARGUMENTS = ("track", "initial", "measurements", "geometry")
+KEYWORDS = ("exact", "surrogate", "unknown")  # never the names of files
+DEEPEST = 20
 
 
 def names() -> list[str]:
@@ -27,18 +31,9 @@ def listing() -> str:
     return "\n".join(f"{name:20}{text(name).splitlines()[0].lstrip('# ')}" for name in names())
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that is given twice, and reads 1e-3 as a number."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            require(str(key.value) not in seen, f"line {key.start_mark.line + 1}: {key.value} is given twice")
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), None)
+def parse(source: str) -> Any:
+    """YAML 1.2, in which 0100 is a hundred, 1e-3 is a number, and `no` and 1:30 are text."""
+    return YAML(typ="safe", pure=True).load(source)
 
 
 def read(name: str) -> dict[str, Any]:
@@ -49,22 +44,38 @@ def read(name: str) -> dict[str, Any]:
         path = FOLDER / f"{name}.yaml"
     source = read_text(path, limits.CONFIG_BYTES)
     try:
-        config = yaml.load(source, _Loader)
-        pending, size = [(config, 0)], 0
-        while pending:  # aliases can make a small file very large
-            item, depth = pending.pop()
-            children = list(item.values()) if isinstance(item, dict) else item if isinstance(item, list) else []
-            pending += [(child, depth + 1) for child in children]
-            size += len(children)
-            require(size <= limits.CONFIG_VALUES and depth < 20, "it is too large or too deeply nested")
-            require(item is None or isinstance(item, dict | list | str | int | float), f"{item!r} needs quotes")
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        config = parse(source)
+        _require_plain(config)
+    except DuplicateKeyError as error:
+        key = str(error.problem).split('"')[1]
+        raise InputError(f"cannot read {path}: line {error.problem_mark.line + 1}: {key} is given twice") from None
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
     require(isinstance(config, dict), f"{path} must hold a mapping with `model`; see pinns presets burgers_shock")
     model = config.get("model")
-    arguments = model.get("init_args") if isinstance(model, dict) else None
-    for key in FILE_ARGUMENTS if isinstance(arguments, dict) else ():
-        value = arguments.get(key)  # type: ignore[union-attr]
-        if isinstance(value, str) and value not in ("exact", "surrogate") and (path.parent / value[:255]).exists():
-            arguments[key] = str(path.parent / value)  # type: ignore[index]
+    if isinstance(model, dict) and isinstance(arguments := model.get("init_args"), dict):
+        _look_beside(path, arguments, FILE_ARGUMENTS)
+        if isinstance(functions := arguments.get("functions"), dict):
+            _look_beside(path, functions, list(functions))
     return config
+
+
+def _require_plain(config: Any) -> None:
+    pending, size = [(config, 0)], 0
+    while pending:  # aliases can make a small file very large
+        item, depth = pending.pop()
+        require(item is None or isinstance(item, dict | list | str | int | float), f"{item} needs quotes")
+        if isinstance(item, dict | list):
+            children = item.values() if isinstance(item, dict) else item
+            pending += [(child, depth + 1) for child in children]
+            size += len(children)
+        require(size <= limits.CONFIG_VALUES and depth < DEEPEST, "it is too large or too deeply nested")
+
+
+def _look_beside(config: Path, arguments: dict[str, Any], keys: Iterable[str]) -> None:
+    for key in keys:
+        value = arguments.get(key)
+        if isinstance(value, str) and value not in KEYWORDS:
+            file = value.rpartition("#")[0] or value  # a workbook may be followed by #sheet
+            if any(os.path.exists(config.parent / name) for name in (value, file)):
+                arguments[key] = str(config.parent / value)

@@ -1,6 +1,7 @@
 """Track files as people save them, and the curves that come of them."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import pinns
 from pinns import InputError
 from pinns.io.tables import read_table
-from pinns.problems.tracks.reading import read_track
+from pinns.problems.tracks.reading import TrackOptions, read_track
 
 X = np.linspace(0, 1200, 25)
 POINTS = np.c_[X, 0 * X, 20 + 10 * np.cos(X / 200)].round(4)
@@ -22,8 +23,8 @@ def saved(text, name="track.csv", encoding="utf-8"):
     return name
 
 
-def points(text, name="track.csv", encoding="utf-8", up=None, unit=None, choice=None):
-    return read_track(saved(text, name, encoding), up, unit, choice).points
+def points(text, name="track.csv", encoding="utf-8", choice=None, **options):
+    return read_track(saved(text, name, encoding), TrackOptions(gpx_track=choice, **options)).points
 
 
 def track(rows, **options):
@@ -51,9 +52,10 @@ NORTH = [f'<trkpt lat="{45 + k / 1000}" lon="13"><ele>{100 - k}</ele></trkpt>' f
         "\n".join(ROWS),
         CLEAN.replace("x,z", "x,z\nm,m") + "Total,9999\n",
         CLEAN.replace("x,z", "x, y"),
+        CLEAN.replace("x,z", "Position,Position\nx,z\nmetres,metres"),
         "name,z,x\n" + "\n".join(f"p,{z},{x}" for x, _, z in POINTS),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_every_way_of_saving_gives_the_same_points(text, encoding):
     np.testing.assert_allclose(points(text, encoding=encoding), POINTS)
@@ -111,7 +113,7 @@ def test_a_nolimits_export_has_y_up_and_banking():
 
 def test_gpx():
     two = gpx(("up", NORTH[::-1]), ("down", NORTH))
-    assert points(gpx(("empty", []), ("down", NORTH)), "a.gpx")[-1] == pytest.approx([0, 444.78, 96], abs=0.01)
+    assert points(gpx(("empty", []), ("down", NORTH)), "a.gpx")[-1] == pytest.approx([0, 444.53, 96], abs=0.01)
     assert points(two, "a.GPX", choice="down")[0, 2] == points(two, "a.gpx", choice=1)[-1, 2] == 100
     with pytest.raises(InputError, match=r"gpx_track.*1: up.*2: down"):
         points(two, "a.gpx")
@@ -119,6 +121,54 @@ def test_gpx():
         points(gpx(("flat", ['<trkpt lat="1" lon="1"/>'] * 3)), "a.gpx")
     with pytest.raises(InputError, match="not a readable GPX"):
         points(two[:200], "a.gpx")
+
+
+def test_gpx_lengths_are_on_the_ellipsoid():
+    """A degree is 110,574.3 m along the meridian at the equator, and 55,800.0 m along the parallel at 60°."""
+    for (lat, lon), start, metres in (((0.01, 0), 0, 1105.743), ((60, 0.01), 60, 558.000)):
+        rows = [f'<trkpt lat="{a}" lon="{b}"><ele>0</ele></trkpt>' for a, b in ((start, 0), (lat, lon))]
+        assert np.linalg.norm(points(gpx(("", rows)), "a.gpx")[-1]) == pytest.approx(metres, abs=0.002)
+
+
+def test_gpx_segments_are_joined_only_where_they_meet():
+    far = [row.replace('lon="13"', 'lon="13.7"') for row in NORTH[:2]]
+    text = gpx(("day", [*NORTH[:3], "</trkseg><trkseg>", *NORTH[3:], "</trkseg><trkseg>", *far]))
+    with pytest.raises(InputError, match=r"1a: day \(5 points\); 1b: day \(2 points\).*gap"):
+        points(text, "a.gpx")
+    assert len(points(text, "a.gpx", choice="1a")) == 5
+
+
+def test_gpx_in_another_encoding_with_prefixes_and_an_emoji_in_its_name():
+    text = gpx(("Učka", NORTH), ("Žbevnica", NORTH[:2])).replace('"1.0"', '"1.0" encoding="windows-1250"')
+    text = re.sub(r"<(/?)(?=\w)", r"<\1g:", text).replace("xmlns", "xmlns:g")
+    assert len(points(text, "🎢.gpx", "cp1250", choice="Učka")) == 5
+
+
+@pytest.mark.parametrize("heading", ["z_ft", "Height ft", "elev [feet]", "ALTITUDE (FT)", "height in ft", "z/ft"])
+def test_a_height_is_found_with_its_unit(heading):
+    np.testing.assert_allclose(points(f"x_m,y,{heading}\n1,2,10\n4,5,20"), [[1, 2, 3.048], [4, 5, 6.096]])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y,level\n1,2,3\n4,5,6", "columns: {z: 'level'}"),
+        ("x,z,trackRoll\n1,2,30\n4,5,60", "is the column 'trackRoll' roll"),
+        ("x,z,roll\n1,2,0.3\n4,5,0.6", "in deg or rad"),
+        ("x (kg),z\n1,2\n4,5", "'kg' cannot be converted to m"),
+        ("distance,height\n0,50\n10,0", "row 3: the height changes by more"),
+    ],
+)
+def test_a_column_in_doubt_is_refused_by_name(text, cause):
+    with pytest.raises(InputError, match=cause):
+        points(text)
+
+
+def test_columns_names_a_column_and_the_rest_are_listed():
+    options = TrackOptions(columns={"z": "rail level ft"})
+    survey = read_track(saved("No.,x,y,rail level ft,grade\n1,1,2,10,7\n2,4,5,20,8"), options)
+    np.testing.assert_allclose(survey.points[:, 2], [3.048, 6.096])
+    assert survey.left_out == ["grade"]
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,55 @@
 """Measured values, to which unknown constants are fitted."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pinns.errors import InputError, require
-from pinns.io.tables import read_table
+from pinns.io.tables import Columns, read_table
 from pinns.training.objective import Points
 
-ALIASES = {"t": ["time", "split"], "v": ["speed", "velocity"], "distance": ["s"]}
-SI_UNITS = ("", "s", "sec", "m", "m/s")
+ALIASES = {"t": ["time", "split", "timestamp"], "v": ["speed", "velocity"], "distance": ["s", "dist"]}
+RIDE_UNITS = {"t": "s", "distance": "m", "v": "m/s"}
 
 
-def read_measurements(path: str, domain: Mapping[str, tuple[float, float]], names: Sequence[str]) -> dict[str, Tensor]:
-    """The coordinates [d, n], and the values [names, n] with NaN where nothing was measured."""
-    table = read_table(path)
-    columns = [table.column(name, *ALIASES.get(name, [])) for name in domain]
-    found = {row: k for row, name in enumerate(names) if (k := table.find(name, *ALIASES.get(name, []))) is not None}
-    require(found, f"{path} has none of the columns {', '.join(names)}; its header is {table.names}")
-    if "distance" in names:  # a ride is in SI units, whereas a law is in whatever units its user chose
-        for k in (*columns, *found.values()):
-            require(table.units[k].lower() in SI_UNITS, f"{path}: convert {table.units[k]} to metres and seconds")
-    numbers = table.numbers([*columns, *found.values()], optional=list(found.values()))
-    at, values = numbers[: len(domain)], np.full((len(names), len(table.rows)), np.nan)
-    values[list(found)] = numbers[len(domain) :]
+def read_measurements(
+    path: str, domain: Mapping[str, tuple[float, float]], names: Sequence[str], columns: Columns | None = None
+) -> dict[str, Any]:
+    """The coordinates `at` [d, n], the `values` [names, n] with NaN for gaps, and the headings `left_out`."""
+    table = read_table(path, columns)
+    is_ride = "distance" in names  # a ride is in SI units, whereas a law is in whatever units its user chose
+
+    def aliases(name: str) -> list[str]:
+        return [alias for alias in ALIASES.get(name, []) if alias not in (*domain, *names)]
+
+    def read(name: str, column: int) -> np.ndarray:
+        if is_ride and name in RIDE_UNITS:
+            return table.values(column, RIDE_UNITS[name], gaps=name not in domain)
+        return table.quantity(name, column, gaps=name not in domain)
+
+    at = np.stack([read(name, table.column(name, *aliases(name))) for name in domain])
+    found = {name: table.find(name, *aliases(name)) for name in names}
+    table.refuse_lookalikes()
+    values = np.full((len(names), len(table.rows)), np.nan)
+    for row, (name, column) in enumerate(found.items()):
+        if column is not None:
+            values[row] = read(name, column)
+    require(
+        np.isfinite(values).any(),
+        f"{path} has values for none of the columns {', '.join(names)}; its header is {table.names}. "
+        f"Name one as in columns: {{{names[-1]}: HEADING}}",
+    )
     for (name, (low, high)), coordinate in zip(domain.items(), at, strict=True):
-        for row in np.flatnonzero((coordinate < low) | (coordinate > high))[:1]:
-            place = f"{path}, row {table.lines[row]}"
-            raise InputError(f"{place}: {name} = {coordinate[row]:g} lies outside [{low:g}, {high:g}]")
-    return {"at": torch.tensor(at), "values": torch.tensor(values)}
+        slack = 1e-12 * (high - low)  # for the rounding in a change of units
+        outside = np.flatnonzero((coordinate < low - slack) | (coordinate > high + slack))
+        if len(outside):
+            place = f"{path}, row {table.lines[outside[0]]}"
+            raise InputError(f"{place}: {name} = {coordinate[outside[0]]:g} lies outside [{low:g}, {high:g}]")
+        coordinate.clip(low, high, out=coordinate)
+    return {"at": torch.tensor(at), "values": torch.tensor(values), "left_out": table.left_out()}
 
 
 class Measurements:

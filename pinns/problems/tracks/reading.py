@@ -1,100 +1,147 @@
 """Points of a track from a table, a NoLimits 2 export or a GPX file: in metres, with z up."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from pinns.errors import InputError, one_of, require
-from pinns.io.tables import Table, read_table
-from pinns.io.text import read_text
+from pinns.errors import InputError, number, one_of, require
+from pinns.io import units
+from pinns.io.tables import Columns, Table, read_table
+from pinns.problems.tracks.gpx import on_map, read_gpx
 
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "in": 0.0254, "mi": 1609.344}
-SPELT = {"metres": "m", "meters": "m", "metre": "m", "meter": "m", "feet": "ft", "inches": "in", "miles": "mi"}
-HEIGHTS = ("height", "elevation", "altitude", "ele", "alt", "h")
+HEIGHTS = ("height", "elevation", "altitude", "elev", "ele", "alt", "h")
+DISTANCES = ("dist", "s", "chainage", "station")
+ROLLS = ("bank", "banking", "roll angle", "bank angle")
 TURNS = {"z": np.eye(3), "y": np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]), "x": np.roll(np.eye(3), 1, axis=1)}
-EARTH_RADIUS = 6_371_000.0
+
+
+@dataclass
+class TrackOptions:
+    closed: bool = False
+    up: str | None = None
+    unit: str | None = None
+    smoothing: float | None = None
+    gpx_track: int | str | None = None
+    columns: Columns | None = None
+
+    def __post_init__(self) -> None:
+        one_of("up axis", self.up or "z", TURNS)
+        self.metres = float(units.convert(1.0, self.unit or "m", "m", "unit"))
+        if self.smoothing is not None:
+            number("smoothing", self.smoothing, at_least=0)
 
 
 @dataclass
 class Survey:
     points: np.ndarray  # [n, 3]
     up: str  # the axis or column that was taken as up
-    left: np.ndarray | None = None  # [n, 3], where the file has the banking
+    left: np.ndarray | None = None  # [n, 3], where the file has the banking as vectors
+    roll: np.ndarray | None = None  # [n], in radians, where it has it as an angle
+    distance: np.ndarray | None = None  # [n], along the track, where it is a profile
+    gps: bool = False
+    left_out: list[str] = field(default_factory=list)
 
 
-def read_track(path: str, up: str | None, unit: str | None, choice: int | str | None) -> Survey:
+def read_track(path: str, options: TrackOptions) -> Survey:
     if Path(path).suffix.lower() == ".gpx":
-        require(not up and unit in (None, "m"), "up and unit do not apply to GPX, which has heights in metres")
-        return _from_gpx(path, choice)
-    require(choice is None, "gpx_track applies only to a .gpx file")
-    return _from_table(read_table(path), up, unit)
-
-
-def _from_table(table: Table, up: str | None, unit: str | None) -> Survey:
-    def lengths(*columns: int) -> np.ndarray:
-        spelt = [table.units[k].lower() if table.units else "" for k in columns]
-        units = [unit or SPELT.get(own, own) or "m" for own in spelt]
-        for each in units:
-            one_of(f"unit in {table.path}:", each, METRES)
-        return table.numbers(columns).T * [METRES[each] for each in units]
-
-    if table.find("PosX") is not None:
-        turn, banked = TURNS[up or "y"].T, table.find("LeftX") is not None
-        left = table.numbers([table.column(f"Left{axis}") for axis in "XYZ"]).T @ turn if banked else None
-        return Survey(lengths(*(table.column(f"Pos{axis}") for axis in "XYZ")) @ turn, up or "y", left)
-    if table.find("lat", "latitude") is not None:
-        degrees = table.numbers([table.column("lat", "latitude"), table.column("lon", "long", "lng", "longitude")])
-        height = table.column(*HEIGHTS, "z")
-        return Survey(_on_map(table.path, degrees, lengths(height)[:, 0]), table.names[height])
-    if table.names:
-        found = {"x": table.column("x", "distance"), "y": table.find("y"), "z": table.find("z", *HEIGHTS)}
+        require(not options.up and options.metres == 1, "up and unit do not apply to GPX, which has heights in metres")
+        return Survey(on_map(path, read_gpx(path, options.gpx_track)), "elevation", gps=True)
+    require(options.gpx_track is None, "gpx_track applies only to a .gpx file")
+    table = read_table(path, options.columns)
+    if not table.headings:
+        return _bare(table, options)
+    roll = _roll(table)
+    if table.has("PosX"):
+        survey = _nolimits(table, options)
+    elif table.has("lat", "latitude"):
+        survey = _geographic(table, options)
     else:
-        size = sum(bool(cell.strip()) for cell in table.rows[0])
-        require(size <= 3, f"{table.path} has {size} columns and no header; name them x, y and z")
-        first = next(k for k, cell in enumerate(table.rows[0]) if cell.strip())
-        found = dict(zip("xyz" if size == 3 else "xz", range(first, first + size), strict=True))
-    columns = {axis: k for axis, k in found.items() if k is not None}
-    require(len(columns) > 1, f"{table.path} has no column 'z' for the height; its header is {table.names}")
-    points = np.zeros((len(table.rows), 3))
-    points[:, ["xyz".index(axis) for axis in columns]] = lengths(*columns.values())
-    up = up or ("z" if "z" in columns else "y")
+        survey = _cartesian(table, options)
+    table.refuse_lookalikes()
+    survey.roll, survey.left_out = roll, table.left_out()
+    return survey
+
+
+def _metres(table: Table, column: int, options: TrackOptions) -> np.ndarray:
+    if options.unit:  # it overrules the headings
+        return table.raw(column) * options.metres
+    return table.values(column, "m")
+
+
+def _upright(table: Table, columns: dict[str, int], options: TrackOptions) -> Survey:
+    up = options.up or ("z" if "z" in columns else "y")
     require(up in columns, f"up is {up}, but {table.path} has only {' and '.join(columns)}")
+    points = np.zeros((len(table.rows), 3))
+    for axis, column in columns.items():
+        points[:, "xyz".index(axis)] = _metres(table, column, options)
     return Survey(points @ TURNS[up].T, up)
 
 
-def _from_gpx(path: str, choice: int | str | None) -> Survey:
-    import gpxpy
-
-    text = read_text(path)
-    require("<!ENTITY" not in text, f"{path} declares XML entities, which GPX has no use for")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            gpx = gpxpy.parse(text.lstrip())
-    except (gpxpy.gpx.GPXException, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not a readable GPX file ({error})") from None
-    found: list[tuple[Any, list[Any]]] = [(t.name, [p for s in t.segments for p in s.points]) for t in gpx.tracks]
-    found += [(route.name, route.points) for route in gpx.routes]
-    listed = "; ".join(f"{k}: {name or 'unnamed'} ({len(points)} points)" for k, (name, points) in enumerate(found, 1))
-    require(any(points for _, points in found), f"{path} holds no track points")
-    chosen = [
-        points
-        for k, (name, points) in enumerate(found, 1)
-        if points and (choice is None or str(choice) in (str(k), name))
-    ]
-    require(len(chosen) == 1, f"{path}: choose one track with gpx_track, by number or name. It has {listed}")
-    rows = np.array([(p.latitude, p.longitude, p.elevation) for p in chosen[0]], dtype=float)
-    for k in np.flatnonzero(~np.isfinite(rows[:, 2]))[:1]:
-        raise InputError(f"{path}: point {k + 1} has no height (<ele>). Export it with elevations, or add them")
-    return Survey(_on_map(path, rows[:, :2].T, rows[:, 2]), "elevation")
+def _bare(table: Table, options: TrackOptions) -> Survey:
+    filled = sorted({k for row in table.rows for k, cell in enumerate(row) if cell})
+    require(len(filled) <= 3, f"{table.path} has {len(filled)} columns and no header; name them x, y and z")
+    return _upright(table, dict(zip("xyz" if len(filled) == 3 else "xz", filled, strict=True)), options)
 
 
-def _on_map(path: str, degrees: np.ndarray, height: np.ndarray) -> np.ndarray:
-    """East, north and height, on a flat map round the track."""
-    for k in np.flatnonzero(~(np.abs(degrees) <= [[90], [360]]).all(0))[:1]:
-        raise InputError(f"{path}: point {k + 1} is not a place on Earth")
-    latitude, longitude = np.radians(degrees)
-    east = (np.unwrap(longitude) - longitude[0]) * np.cos(latitude)
-    return np.c_[EARTH_RADIUS * east, EARTH_RADIUS * (latitude - latitude[0]), height]
+def _nolimits(table: Table, options: TrackOptions) -> Survey:
+    up = options.up or "y"
+    points = np.stack([_metres(table, table.column(f"Pos{axis}"), options) for axis in "XYZ"], 1)
+    survey = Survey(points @ TURNS[up].T, up)
+    if table.has("LeftX"):
+        survey.left = np.stack([table.raw(table.column(f"Left{axis}")) for axis in "XYZ"], 1) @ TURNS[up].T
+        for name in (f"{vector}{axis}" for vector in ("Front", "Up") for axis in "XYZ"):
+            table.find(name)  # these follow from the others, so nothing is left out with them
+    return survey
+
+
+def _geographic(table: Table, options: TrackOptions) -> Survey:
+    angles = table.column("lat", "latitude"), table.column("lon", "long", "lng", "longitude")
+    height = table.column("z", *HEIGHTS)
+    rows = np.stack([*(table.values(k, "deg") for k in angles), _metres(table, height, options)], 1)
+    return Survey(on_map(table.path, rows), table.names[height], gps=True)
+
+
+def _cartesian(table: Table, options: TrackOptions) -> Survey:
+    is_profile = not table.has("x", "easting") and table.has("distance", *DISTANCES)
+    first = table.column("distance", *DISTANCES) if is_profile else table.column("x", "easting")
+    found = {"x": first, "z": table.find("z", *HEIGHTS), "y": table.find("y", "northing")}
+    columns = {axis: k for axis, k in found.items() if k is not None}
+    if "z" not in columns and options.up != "y":
+        others = table.left_out()
+        if others or "y" not in columns:
+            choice = ", or up: y if y is the height" if "y" in columns else ""
+            raise InputError(
+                f"{table.path} has no column 'z' for the height; its header is {table.names}. "
+                f"Set columns: {{z: {others[0] if others else 'HEADING'!r}}}{choice}"
+            )
+    survey = _upright(table, columns, options)
+    if is_profile:
+        require(len(columns) == 2, f"{table.path}: distance is along the track, so it goes with a height alone")
+        _unroll(table, survey)
+    return survey
+
+
+def _unroll(table: Table, survey: Survey) -> None:
+    """Turn a profile, whose first coordinate is the distance along the track, into points in a vertical plane."""
+    distance, height = survey.points[:, 0].copy(), survey.points[:, 2]
+    steps, rises = np.diff(distance) * np.sign(distance[-1] - distance[0]), np.abs(np.diff(height))
+    for wrong, cause in (
+        (steps < 0, "the distance turns back; sort the rows"),
+        ((steps > 0) & (rises > 1.05 * steps), "the height changes by more than the distance along the track"),
+    ):
+        if wrong.any():
+            line = table.lines[wrong.argmax() + 1]
+            raise InputError(f"{table.path}, row {line}: {cause}. If the distance is horizontal, head it x")
+    survey.distance = np.r_[0, steps.cumsum()]
+    survey.points[:, 0] = distance[0] + np.r_[0, np.sqrt((steps**2 - rises**2).clip(0)).cumsum()]
+
+
+def _roll(table: Table) -> np.ndarray | None:
+    column = table.find("roll", *ROLLS)
+    if column is None:
+        return None
+    roll = table.values(column, "rad", assumed="deg")
+    could_be_radians = not table.unit(column) and 0 < np.abs(table.raw(column)).max() <= 2 * np.pi
+    require(not could_be_radians, f"{table.path}: is {table.label(column)} in deg or rad? Add the unit to its heading")
+    return roll

@@ -5,7 +5,6 @@ where |dr/du| vanishes, and T_z is exactly dz/ds, so that energy is conserved.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ import torch
 from scipy.interpolate import BSpline, PPoly, make_interp_spline
 from scipy.optimize import brentq
 
-from pinns.errors import InputError, number, one_of, require
+from pinns.errors import InputError, one_of, require
 from pinns.numerics.formula import Formula
-from pinns.problems.tracks.reading import METRES, TURNS, read_track
+from pinns.problems.tracks.reading import TURNS, TrackOptions, read_track
 from pinns.problems.tracks.smoothing import DEGREE, line_up, smooth
 
 FORMULA_CELLS = (512, 4096, 32_768)
@@ -26,21 +25,6 @@ def pieces(spline: BSpline, ends: tuple[float, float]) -> PPoly:
     knots = np.unique(np.clip(spline.t, *ends))
     orders = range(spline.k, -1, -1)
     return PPoly(np.array([spline(knots[:-1], nu=n) / np.prod(np.arange(1, n + 1)) for n in orders]), knots)
-
-
-@dataclass
-class TrackOptions:
-    closed: bool = False
-    up: str | None = None
-    unit: str | None = None
-    smoothing: float | None = None
-    gpx_track: int | str | None = None
-
-    def __post_init__(self) -> None:
-        one_of("up axis", self.up or "z", TURNS)
-        one_of("unit", self.unit or "m", METRES)
-        if self.smoothing is not None:
-            number("smoothing", self.smoothing, at_least=0)
 
 
 class Track:
@@ -121,7 +105,7 @@ def _from_formulas(given: Mapping[str, str | float], options: TrackOptions) -> T
         points = np.stack([formula({"u": torch.from_numpy(u)}).numpy() for formula in formulas.values()], 1)
         for k, axis in np.argwhere(~(np.abs(points) < 1e12))[:1]:
             raise InputError(f"track.{'xyz'[axis]} is {points[k, axis]:g} at u = {u[k]:g}")
-        return points @ TURNS[up].T * METRES[options.unit or "m"]
+        return points @ TURNS[up].T * options.metres
 
     probe = np.r_[0, np.random.default_rng(0).random(999), 1]
     points = curve(probe)
@@ -139,7 +123,7 @@ def _from_formulas(given: Mapping[str, str | float], options: TrackOptions) -> T
 
 
 def _fit_file(path: str, options: TrackOptions) -> dict[str, Any]:
-    survey = read_track(path, options.up, options.unit, options.gpx_track)
+    survey = read_track(path, options)
     require(np.abs(survey.points).max() < 1e12, f"{path} has coordinates beyond 1e12 m")
     rows = np.r_[np.arange(len(survey.points)), [0] * options.closed].astype(int)
     steps = np.linalg.norm(np.diff(survey.points[rows], axis=0), axis=1)
@@ -155,7 +139,12 @@ def _fit_file(path: str, options: TrackOptions) -> dict[str, Any]:
     spline = smooth(points, along, options.smoothing, options.closed)
     offset, heading = spline(along) - points, spline(along, nu=1)
     distance = np.linalg.norm(np.cross(offset, heading), axis=1) / np.linalg.norm(heading, axis=1).clip(1e-300)
-    facts = {"up": survey.up, "points": len(survey.points), "banking": survey.left is not None}
+    facts = {
+        "up": survey.up,
+        "points": len(survey.points),
+        "banking": survey.left is not None,
+        "left_out": survey.left_out,
+    }
     facts |= {"distance_rms": float(np.sqrt(np.mean(distance**2))), "distance_max": float(distance.max())}
     saved = {"knots": torch.tensor(spline.t), "coefficients": torch.tensor(spline.c), "facts": facts}
     if survey.left is not None:

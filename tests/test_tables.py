@@ -1,0 +1,114 @@
+"""Measurements and other tables, with their units and clock times; and the reading of configs."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from pinns import InputError, configs
+from pinns.io.tables import read_table
+from pinns.problems.measurements import read_measurements
+
+
+def saved(text):
+    Path("table.csv").write_text(text, encoding="utf-8")
+    return "table.csv"
+
+
+def ride(text, **columns):
+    """Rows of t, distance and v."""
+    found = read_measurements(saved(text), {"t": (0, 4000)}, ["distance", "v"], columns)
+    return np.vstack([found["at"], found["values"]]).T
+
+
+def law(text, **columns):
+    found = read_measurements(saved(text), {"t": (0, 600), "x": (0, 9)}, ["h", "q"], columns)
+    return np.vstack([found["at"], found["values"]]).T
+
+
+@pytest.mark.parametrize(
+    ("header", "factors"),
+    [
+        ("t,distance,speed km/h", [1, 1, 1 / 3.6]),
+        ("Time (seconds),s [ft],speed [mph]", [1, 0.3048, 0.44704]),
+        ("time_min,distance_km,v (m/sec)", [60, 1000, 1]),
+        ("TIME (MS),DISTANCE (M),SPEED (KM/H)", [0.001, 1, 1 / 3.6]),
+        ("t,distance,velocity_km_h", [1, 1, 1 / 3.6]),
+        ("t,distance,v\nmin,feet,knots", [60, 0.3048, 1852 / 3600]),
+        ("t (s),distance (m),v (m s-1)", [1, 1, 1]),
+    ],
+)
+def test_a_rides_measurements_are_converted(header, factors):
+    np.testing.assert_allclose(ride(f"{header}\n1,5,36\n2,20,72"), np.array([[1, 5, 36], [2, 20, 72]]) * factors)
+
+
+def test_a_column_is_used_refused_or_listed():
+    text = "t,distance,GPS speed kmh,heart rate\n1,5,36,80\n2,,72,90"
+    with pytest.raises(InputError, match="is the column 'GPS speed kmh' v"):
+        ride(text)
+    np.testing.assert_allclose(ride(text, v="gps speed kmh"), [[1, 5, 10], [2, np.nan, 20]])
+    assert read_measurements("table.csv", {"t": (0, 9)}, ["distance"])["left_out"] == ["GPS speed kmh", "heart rate"]
+    with pytest.raises(InputError, match="no column 'pace' for v"):
+        ride(text, v="pace")
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "columns", "seconds"),
+    [
+        ("t", ["0:12.5", "1:02"], {}, [12.5, 62]),
+        ("t", ["0:00:12", "1:00:02"], {}, [12, 3602]),
+        ("t (mm:ss)", ["0:12", "1:02"], {}, [12, 62]),
+        ("t (h:mm)", ["0:12", "1:02"], {}, [720, 3720]),
+        ("t", ["14:03:12", "14:04:02"], {"t": "t since 14:03:00"}, [12, 62]),
+        ("t", ["2024-03-01 23:59:12", "2024-03-02T00:00:02Z"], {"t": "t since 2024-03-01 23:59"}, [12, 62]),
+    ],
+)
+def test_clock_times(heading, times, columns, seconds):
+    assert ride(f"{heading},distance\n{times[0]},1\n{times[1]},2", **columns)[:, 0] == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(("time", "cause"), [("1:02", "hours or minutes"), ("2024-03-01 10:00", "which moment")])
+def test_an_ambiguous_time_is_refused(time, cause):
+    with pytest.raises(InputError, match=cause):
+        ride(f"t,distance\n{time},1\n{time},2")
+
+
+def test_a_law_has_no_units_so_any_but_si_must_be_settled():
+    np.testing.assert_allclose(law("t (s),x [m],h (m),q (m²/s)\n2,3,4,5"), [[2, 3, 4, 5]])
+    text = "t (min),x,h,q\n2,3,4,5"
+    with pytest.raises(InputError, match=r"'t \(min\)' is in min.*columns: \{t: 't \(min\)'\}"):
+        law(text)
+    assert [law(text, t=f"t ({unit})")[0, 0] for unit in ("min", "s")] == [2, 120]
+    with pytest.raises(InputError, match=r"'x \(ft\)' is in ft"):
+        read_table(saved("x (ft),h\n1,2\n3,4")).quantities(["x", "h"])
+
+
+def test_a_first_row_with_a_gap_is_data():
+    np.testing.assert_allclose(ride("t,distance,v\n0,,\n1,n/a,3"), [[0, np.nan, np.nan], [1, np.nan, 3]])
+    with pytest.raises(InputError, match="row 2: z is ''"):
+        read_table(saved("x,z\n0,\n1,2\n3,4")).quantities(["x", "z"])
+
+
+def test_a_workbook():
+    book = openpyxl.Workbook()
+    for row in (["Run 3"], [], [None, "Time", "Speed (km/h)"], [None, datetime.timedelta(seconds=62.5), 36.0]):
+        book.active.append(row)
+    book.create_sheet("notes").append(["dry", "calm"])
+    book.save("runs.xlsx")
+    found = read_measurements("runs.xlsx", {"t": (0, 99)}, ["distance", "v"])
+    assert (float(found["at"]), float(found["values"][1])) == pytest.approx((62.5, 10))
+    book["notes"].append([1, 2])
+    book.save("runs.xlsx")
+    with pytest.raises(InputError, match=r"choose one as 'runs\.xlsx#Sheet'"):
+        read_table("runs.xlsx")
+    assert read_table("runs.xlsx#notes").quantities(["dry", "calm"]).tolist() == [[1], [2]]
+
+
+def test_configs_are_yaml_1_2_and_find_their_files():
+    Path("job").mkdir()
+    Path("job/bed.csv").touch()
+    Path("job/my.yaml").write_text("model: {init_args: {a: [0100, 1e3, no, 1:30], functions: {bed: bed.csv, f: x}}}")
+    found = configs.read("job/my.yaml")["model"]["init_args"]
+    assert found == {"a": [100, 1000.0, "no", "1:30"], "functions": {"bed": str(Path("job/bed.csv")), "f": "x"}}
