@@ -85,6 +85,10 @@ def test_a_law_has_no_units_so_any_but_si_must_be_settled():
         read_table(saved("x (ft),h\n1,2\n3,4")).quantities(["x", "h"])
 
 
+def test_a_short_utf8_table_is_not_taken_for_another_encoding():
+    assert read_table(saved("x,h\n0,1.5\n1250.5,2.25\n2000,−3.125\n")).quantities(["h"])[0, 2] == -3.125
+
+
 def test_a_first_row_with_a_gap_is_data():
     np.testing.assert_allclose(ride("t,distance,v\n0,,\n1,n/a,3"), [[0, np.nan, np.nan], [1, np.nan, 3]])
     with pytest.raises(InputError, match="row 2: z is ''"):

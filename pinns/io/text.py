@@ -27,6 +27,8 @@ def read_text(
     path: str | os.PathLike[str], most: int = limits.FILE_BYTES, encodings: Sequence[str] = USUAL_ENCODINGS
 ) -> str:
     """With no `encodings`, any is accepted, first of all the one that the file declares."""
-    text = from_bytes(read_bytes(path, most), cp_isolation=list(encodings), threshold=0.9).best()
+    readings = from_bytes(read_bytes(path, most), cp_isolation=list(encodings), threshold=0.9)
+    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
+    text = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     require(text is not None and "\0" not in str(text), f"{path} is not a text file")
     return str(text)
