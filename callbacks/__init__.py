@@ -2,10 +2,12 @@
 
 from pinns.callbacks.continuation import Continuation, Decision, Plateau
 from pinns.callbacks.curriculum import Curriculum
-from pinns.callbacks.epsilon import EpsilonReduction, ParameterContinuation
+from pinns.callbacks.epsilon import EpsilonReduction
 from pinns.callbacks.interrupts import Interrupts
 from pinns.callbacks.lbfgs import LBFGSRefinement
 from pinns.callbacks.marching import EpsilonMarching
+from pinns.callbacks.ownership import Ownership
+from pinns.callbacks.parameter import ParameterContinuation
 from pinns.callbacks.progress import StageBar
 from pinns.callbacks.refreeze import RefreezeSpeed
 from pinns.callbacks.report import Report
@@ -21,6 +23,7 @@ __all__ = [
     "EpsilonReduction",
     "Interrupts",
     "LBFGSRefinement",
+    "Ownership",
     "ParameterContinuation",
     "Plateau",
     "RefreezeSpeed",

@@ -1,7 +1,7 @@
 """The course of a fit: when a phase ends, and what happens after a stage.
 
-All decisions come from the validation loss, which is the same on every rank. A subclass of `Continuation`
-says what the stages are, with `begin`, `advance` and `soften`.
+All decisions come from the validation loss, which is the same on every rank. A subclass of `Continuation` says what
+the stages are: `begin`, `advance` and `soften` each read the model and return a `Stage`.
 """
 
 import math
@@ -12,7 +12,8 @@ from lightning.pytorch import Callback, Trainer
 from pinns import limits
 from pinns.errors import count, number, require
 from pinns.io.configured import Configured
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
+from pinns.training.stage import Stage
 
 
 class Decision(Configured, Callback):
@@ -23,9 +24,13 @@ class Decision(Configured, Callback):
 
     serves: type = PINN
 
-    def suit(self, model: Any) -> None:
+    def check_model(self, model: PINN) -> None:
         """Raise an InputError if this cannot work with the model. It is called before anything is written."""
         require(isinstance(model, self.serves), f"{type(self).__name__} cannot serve a {type(model).__name__}")
+
+    def revise(self, model: PINN, stage: Stage) -> Stage:
+        """The stage that is about to begin, with any changes."""
+        return stage
 
 
 class Continuation(Decision):
@@ -41,120 +46,152 @@ class Continuation(Decision):
         self.patience = patience if patience is None else count("patience", patience, limits.STEPS)
         self.gain, self.retries = number("gain", gain, at_least=0), count("retries", retries, 1000, least=0)
         require(gain < 1, f"gain is a share of the loss, so it must be below 1, not {gain}")
-        # best: of this stage; good: where a failed stage goes back to; mark and waited: the plateau's watch.
-        self.state: dict[str, Any] = {"best": None, "good": None, "mark": math.inf, "waited": 0, "failures": 0}
-        self._seen = 0
+        self.state: dict[str, Any] = {}  # a subclass's own; it is saved
+        self.level, self.waited = math.inf, 0  # the loss at the last gain, and the rounds since
+        self.failures = 0  # in a row
+        self._resumed, self._judged_step = False, 0
 
-    def begin(self, model: Any) -> bool:
-        """Set up the first stage; False if there is nothing to train."""
+    # What a subclass decides.
+
+    def begin(self, model: PINN) -> Stage | None:
+        """The first stage; None if there is nothing to train."""
+        return Stage()
+
+    def advance(self, model: PINN) -> Stage | None:
+        """The stage after the one just solved; None if that was the last."""
+        return None
+
+    def soften(self, model: PINN) -> Stage | None:
+        """An easier stage in place of the one that failed; None if there is none."""
+        return None
+
+    def retreat(self, model: PINN) -> Stage | None:
+        """On giving up: the stage that the kept weights solve, if it is not the one that failed."""
+        return None
+
+    def skip(self, model: PINN) -> Stage | None:
+        """Having given up on a loss that stayed too high: a stage with which the fit can still go on."""
+        return None
+
+    def accepts(self, model: PINN, loss: float) -> bool:
+        """Whether a stage that ended with this validation loss is solved."""
         return True
 
-    def advance(self, model: Any) -> bool:
-        """Set up the stage after the one just finished; False if there is none."""
-        return False
-
-    def soften(self, model: Any) -> bool:
-        """Make the failed stage easier; False if that cannot be done."""
-        return False
-
-    def retreat(self, model: Any, diverged: bool) -> bool:
-        """Having given up, make the stage that of the weights that were kept; True if the fit can still go on."""
-        return False
-
-    def accepts(self, model: Any, loss: float) -> bool:
-        return True
-
-    def target(self, model: Any) -> float:
-        """A loss at which the stage is good enough."""
-        return 0.0
-
-    def waits(self, model: Any) -> float:
+    def rounds_to_wait(self, model: PINN) -> float:
         return self.patience or math.inf
 
+    # Lightning's hooks.
+
     def state_dict(self) -> dict[str, Any]:
-        return self.state
+        return {"state": self.state, "level": self.level, "waited": self.waited, "failures": self.failures}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.state = state_dict
+        self.state, self.failures = state_dict["state"], state_dict["failures"]
+        self.level, self.waited = state_dict["level"], state_dict["waited"]
+        self._resumed = True
 
-    def on_fit_start(self, trainer: Trainer, model: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, model: PINN) -> None:
         if model.progress.status == "new":
-            self._go_on(model, self.begin(model))
+            model.start_fit()
+            self._go_on(trainer, model, self.begin(model))
+        else:
+            require(self._resumed or not trainer.ckpt_path, f"this run was not begun with {type(self).__name__}")
 
-    def on_train_start(self, trainer: Trainer, model: Any) -> None:
+    def on_train_start(self, trainer: Trainer, model: PINN) -> None:
         progress = model.progress
-        self._seen = progress.step
-        require(self.state["good"] or not progress.step, f"this run was not begun with {type(self).__name__}")
-        if progress.status == "done" and not (progress.note and model.is_complete()):  # it may have been extended
-            self._go_on(model, self.advance(model))
+        self._judged_step = progress.step
+        gave_up_at_the_end = progress.note and model.is_complete()
+        if progress.status == "done" and not gave_up_at_the_end:  # it may have been extended
+            self._go_on(trainer, model, self.advance(model))
         trainer.should_stop = progress.status != "running"
 
-    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
-        progress, state = model.progress, self.state
-        if progress.step == self._seen or not model.validation_terms:  # a round that the Trainer's limits cut short
-            return
-        self._seen, loss = progress.step, sum(model.validation_terms.values())
-        if not math.isfinite(loss + model.training_loss):
-            progress.divergences += 1
-            self._fail(model, diverged=True)
-        elif self._phase_is_over(model, loss):
-            model.restore(state["best"]["weights"])
-            progress.damping = min(progress.damping, state["best"]["damping"])
-            if progress.phase + 1 < len(model.plan()) and state["best"]["loss"] > progress.target:
-                state.update(mark=math.inf, waited=0)
-                model.begin_phase(progress.phase + 1)
-            elif self.accepts(model, state["best"]["loss"]):
-                self._succeed(trainer, model)
-            else:
-                self._fail(model, diverged=False)
-        trainer.should_stop |= progress.status != "running"
+    def on_train_epoch_end(self, trainer: Trainer, model: PINN) -> None:
+        if model.progress.step == self._judged_step or not model.validation_terms:
+            return  # a round that the Trainer's limits cut short
+        self._judged_step = model.progress.step
+        if not math.isfinite(model.validation_loss + model.training_loss):
+            self.fail(trainer, model, diverged=True)
+        elif self._phase_is_over(model):
+            self._end_phase(trainer, model)
 
-    def _phase_is_over(self, model: PINN, loss: float) -> bool:
-        progress, state = model.progress, self.state
-        # The validation loss does not see the measurements, so there the later weights are the better ones.
-        slack = 1 if model.measurements is None else math.inf
-        if state["best"] is None or loss < slack * state["best"]["loss"]:
-            state["best"] = {"loss": loss, "weights": model.snapshot(), "damping": progress.damping}
-        watched = loss if model.measurements is None else model.training_loss
-        gained = watched < (1 - self.gain) * state["mark"]
-        state.update(mark=watched if gained else state["mark"], waited=0 if gained else state["waited"] + 1)
-        spent = progress.phase_step >= model.phase.steps
-        return spent or watched <= progress.target or state["waited"] >= self.waits(model)
+    # The course.
 
-    def _open(self, model: PINN) -> None:
-        self.state.update(best=None, good=model.snapshot(), mark=math.inf, waited=0)
-        model.progress.target = 0.0 if model.measurements else self.target(model)
-        model.begin_phase(0)
+    def _phase_is_over(self, model: PINN) -> bool:
+        loss, best = model.validation_loss, model.progress.best
+        # The validation loss does not see the measurements, so with them the latest weights are the best.
+        fitting = model.measurements is not None
+        if best is None or loss < best.loss or fitting:
+            model.keep_as_best(loss)
+        watched = model.training_loss if fitting else loss
+        if watched < (1 - self.gain) * self.level:
+            self.level, self.waited = watched, 0
+        else:
+            self.waited += 1
+        spent = model.progress.phase_step >= model.phase.steps
+        return spent or watched <= model.stage.target or self.waited >= self.rounds_to_wait(model)
 
-    def _succeed(self, trainer: Trainer, model: PINN) -> None:
+    def _end_phase(self, trainer: Trainer, model: PINN) -> None:
         progress = model.progress
-        progress.history.append({**model.stage, "loss": self.state["best"]["loss"], "step": progress.step})
-        self.state["failures"], progress.caution = 0, min(2 * progress.caution, 1.0)
-        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        assert progress.best is not None
+        loss = progress.best.loss
+        model.return_to_best()
+        self.level, self.waited = math.inf, 0
+        if progress.phase + 1 < len(model.stage.phases) and loss > model.stage.target:
+            model.begin_phase(progress.phase + 1)
+        elif self.accepts(model, loss):
+            self.succeed(trainer, model, loss)
+        else:
+            self.fail(trainer, model, diverged=False)
+
+    def succeed(self, trainer: Trainer, model: PINN, loss: float) -> None:
+        self.failures = 0
+        model.accept_stage(loss)
+        for callback in callbacks_of(trainer):
             if hasattr(callback, "on_stage_end"):
                 callback.on_stage_end(trainer, model)
-        self._go_on(model, self.advance(model))
+        self._go_on(trainer, model, self.advance(model))
 
-    def _go_on(self, model: PINN, more: bool) -> None:
-        model.progress.status = "running" if more else "done"
-        if more:
-            self._open(model)
+    def fail(self, trainer: Trainer, model: PINN, diverged: bool) -> None:
+        model.reject_stage(diverged)
+        self.level, self.waited = math.inf, 0
+        self.failures += 1
+        if self.failures <= self.retries:
+            if (easier := self.soften(model)) is not None:
+                return model.retry_stage(_revised(trainer, model, easier))
+            if diverged:  # the same again, with shorter steps
+                return model.retry_stage(model.stage)
+        model.give_up(self.why_failed(model, diverged), self.retreat(model))
+        self.failures = 0
+        if diverged:
+            model.finish(diverged=True)
+            trainer.should_stop = True
+        else:
+            self._go_on(trainer, model, self.skip(model))
 
-    def _fail(self, model: PINN, diverged: bool) -> None:
-        progress = model.progress
-        model.restore(self.state["good"])
-        self.state["failures"] += 1
-        if self.state["failures"] <= self.retries and (self.soften(model) or diverged):
-            progress.retries += 1
-            progress.caution /= 2 if diverged else 1
-            self._open(model)
-            return
-        what = ", ".join(f"{name} {value:.3g}" for name, value in model.stage.items())
-        why = "the loss was not a number" if diverged else "the loss stayed too high"
-        progress.note = f"{why} in {self.state['failures']} tries of a stage" + (f" ({what})" if what else "")
-        self.state["failures"] = 0
-        self._go_on(model, self.retreat(model, diverged))
-        progress.status = "diverged" if diverged else progress.status
+    def why_failed(self, model: PINN, diverged: bool) -> str:
+        cause = "the loss was not a number" if diverged else "the loss stayed too high"
+        settings = ", ".join(f"{name} {value:.3g}" for name, value in model.stage.summary().items())
+        return f"{cause} in {self.failures} tries of a stage" + (f" ({settings})" if settings else "")
+
+    def _go_on(self, trainer: Trainer, model: PINN, stage: Stage | None) -> None:
+        if stage is None:
+            model.finish()
+            trainer.should_stop = model.progress.step > 0
+        else:
+            model.begin_stage(_revised(trainer, model, stage))
+
+
+def callbacks_of(trainer: Any) -> list[Callback]:
+    """Lightning sets this public attribute from outside the Trainer's class, where a type checker does not see it."""
+    return trainer.callbacks
+
+
+def _revised(trainer: Trainer, model: PINN, stage: Stage) -> Stage:
+    require(isinstance(stage, Stage), f"begin, advance and soften must return a pinns.Stage or None, not {stage!r}")
+    for callback in callbacks_of(trainer):
+        if isinstance(callback, Decision):
+            stage = callback.revise(model, stage)
+    return stage
 
 
 class Plateau(Continuation):

@@ -1,14 +1,16 @@
 """A curriculum in time that expands one network's interval."""
 
-from typing import Any
+from dataclasses import replace
 
-from pinns.callbacks.windows import TimeContinuation
+from pinns.callbacks.windows import TimeContinuation, until
 
 from pinns import limits
 from pinns.errors import count, require
 from pinns.models.ode import ODEPINN
+from pinns.training.stage import Stage
 
 POLISH = 1e-6  # the measurements' weight in the last stage
+OVERRUN = 1.002  # the last stage goes this far past an event, which may still move
 SETTLING_PATIENCE = 5  # times the usual, once all measurements are in
 
 
@@ -26,32 +28,23 @@ class Curriculum(TimeContinuation):
         super().__init__(patience, gain, retries)
         self.intervals = count("intervals", intervals, limits.STAGES)
 
-    def suit(self, model: Any) -> None:
-        super().suit(model)
+    def check_model(self, model: ODEPINN) -> None:
+        super().check_model(model)
         require(not model.marches, "Curriculum needs form: classic; with windows use pinns.callbacks.Windows")
 
-    def waits(self, model: ODEPINN) -> float:
-        settling = model.measurements and model.stage.get("end", 0) >= model.measurements.last
-        return super().waits(model) * (SETTLING_PATIENCE if settling else 1)
+    def first(self, model: ODEPINN) -> Stage:
+        return until(model, 0.0, model.t_end / self.intervals)
 
-    def first(self, model: ODEPINN) -> bool:
-        moving = model.open_window(model.t_end)
-        model.set_end(model.t_end / self.intervals if moving else 0)
-        return moving
+    def following(self, model: ODEPINN) -> Stage | None:
+        window = model.window
+        if not model.outcome and window.end < model.t_end:
+            return until(model, 0.0, window.end + window.scales.span / self.intervals)
+        if model.measurements and model.stage.data_weight is None:  # one more stage makes the physics all but exact
+            end = max(OVERRUN * window.end, model.measurements.last)
+            return replace(until(model, 0.0, end), data_weight=POLISH)
+        return None
 
-    def following(self, model: ODEPINN) -> bool:
-        (end, event), measurements = model.first_event(), model.measurements
-        last = measurements.last if measurements else 0.0
-        if event and end < 0.95 * last:  # the measurements go on, so it is the constants that are still wrong
-            end, event = model.window["end"], None
-        if not event and end < model.t_end:
-            model.set_end(end + model.window["span"] / self.intervals)
-            return True
-        if measurements and "data_weight" not in model.stage:  # one more stage makes the physics all but exact
-            model.set_end(max(1.002 * end, last))
-            model.stage["data_weight"] = POLISH
-            return True
-        if event:
-            model.set_end(end)
-            model.window["outcome"] = event
-        return False
+    def rounds_to_wait(self, model: ODEPINN) -> float:
+        usual = super().rounds_to_wait(model)
+        settling = model.measurements and model.window.end >= model.measurements.last
+        return usual * SETTLING_PATIENCE if settling else usual

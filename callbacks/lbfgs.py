@@ -1,11 +1,12 @@
 """L-BFGS as the last phase of each stage."""
 
-from typing import Any
+from dataclasses import replace
 
-from lightning.pytorch import Trainer
 from pinns.callbacks.continuation import Decision
 
+from pinns.models.pinn import PINN
 from pinns.training.phases import Phase
+from pinns.training.stage import Stage
 
 
 class LBFGSRefinement(Decision):
@@ -19,6 +20,7 @@ class LBFGSRefinement(Decision):
     def __init__(self, steps: int = 1000, history: int = 100) -> None:
         self.phase = Phase.of({"optimizer": "lbfgs", "steps": steps, "history": history})
 
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        if self.phase is not model.phases[-1]:
-            model.phases.append(self.phase)
+    def revise(self, model: PINN, stage: Stage) -> Stage:
+        if stage.trains != "solution" or self.phase in stage.phases:
+            return stage
+        return replace(stage, phases=(*(stage.phases or model.phases), self.phase))

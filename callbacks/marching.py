@@ -1,16 +1,18 @@
 """Windows in time, for conservation laws that one network cannot hold."""
 
 import math
-from typing import Any
 
 from pinns.callbacks.epsilon import EpsilonReduction
 
 from pinns import limits
 from pinns.errors import count, number, require
 from pinns.models.shock import ShockPINN
+from pinns.training.stage import Stage
 
 JUDGED_BELOW = 1 / 5  # of the first epsilon: until then the network is still finding the solution's shape
-EASY = 1 / 300  # of the limit
+ONCE_GOOD = 1 / 10  # of the limit: a network that has had such a loss on a window is not too small for it
+EASY = 1 / 300  # of the limit: after a window with such a loss, the next is twice as long
+STRETCH = 1.25  # a window takes in a rest of the time that makes it at most this much longer
 
 
 class EpsilonMarching(EpsilonReduction):
@@ -27,8 +29,6 @@ class EpsilonMarching(EpsilonReduction):
         retries: Failures in a row after which the fit gives up.
     """
 
-    marches = True
-
     def __init__(
         self,
         limit: float = 1e-8,
@@ -43,40 +43,35 @@ class EpsilonMarching(EpsilonReduction):
         super().__init__(values, ratio, worse, patience, gain, retries)
         self.limit, self.windows = number("limit", limit, above=0), count("windows", windows, limits.STAGES)
 
-    def suit(self, model: Any) -> None:
-        super().suit(model)
+    def check_model(self, model: ShockPINN) -> None:
+        super().check_model(model)
         require(model.can_march, "EpsilonMarching needs the potential form, with no unknown or ranges")
 
-    def advance(self, model: ShockPINN) -> bool:
-        progress, (start, end) = model.progress, model.form.problem.t_range
-        earlier = [each for each in progress.history if each.get("window", 0) < len(model.forms) - 1]
-        own = progress.history[len(earlier) :]
-        losses = [each["loss"] for each in own if each["epsilon"] <= JUDGED_BELOW * own[0]["epsilon"]]
-        # A network that once fitted this window well is not too small for it.
-        loss = min(losses[-2:]) if len(losses) > 1 and min(losses) > self.limit / 10 else 0
-        if loss > self.state.get("halved_at", math.inf) / 2:  # so it is not the length that makes this problem hard
+    def advance(self, model: ShockPINN) -> Stage | None:
+        start, end = model.window.start, model.window.end
+        loss = self._lasting_loss(model)
+        # If halving did not halve the loss, it is not the length that makes this problem hard: expect less.
+        if loss > self.state.get("halved_at", math.inf) / 2:
             self.state.update(limit=max(3 * loss, self.limit), halved_at=math.inf)
-        if (
-            loss > self.state.get("limit", self.limit)
-            and end - start > 1.99 * model.t_end / self.windows
-            and progress.status == "running"
-        ):
-            progress.history = earlier
-            progress.retries += 1
+        too_hard = loss > self.state.get("limit", self.limit)
+        can_halve = end - start > 1.99 * model.t_end / self.windows
+        if too_hard and can_halve and model.progress.status == "running":
             self.state["halved_at"] = loss
-            model.open_window((start + end) / 2, after=False)
-            return self.begin(model)
-        return super().advance(model) or self._next_window(model)
+            return self.first_stage(model, (start, (start + end) / 2))
+        return super().advance(model)
 
-    def retreat(self, model: ShockPINN, diverged: bool) -> bool:
-        super().retreat(model, diverged)
-        return not diverged and self._next_window(model)
-
-    def _next_window(self, model: ShockPINN) -> bool:
-        start, end = model.form.problem.t_range
-        if end >= model.t_end:
-            return False
+    def next_end(self, model: ShockPINN) -> float:
         self.state["halved_at"] = math.inf
-        span = (end - start) * (2 if model.progress.history[-1]["loss"] < EASY * self.limit else 1)
-        model.open_window(model.t_end if end + 1.25 * span > model.t_end else end + span, after=True)
-        return self.begin(model)
+        span = model.window.end - model.window.start
+        if model.progress.history[-1]["loss"] < EASY * self.limit:
+            span *= 2
+        return model.t_end if model.window.end + STRETCH * span > model.t_end else model.window.end + span
+
+    def _lasting_loss(self, model: ShockPINN) -> float:
+        """The lower loss of this window's last two stages; 0 while there is no reason to doubt the network."""
+        since = model.window_history()
+        first_epsilon = max(record["epsilon"] for record in since)
+        losses = [record["loss"] for record in since if record["epsilon"] <= JUDGED_BELOW * first_epsilon]
+        if len(losses) < 2 or min(losses) <= ONCE_GOOD * self.limit:
+            return 0.0
+        return min(losses[-2:])

@@ -1,15 +1,18 @@
 """The speed a of the relaxation system, which must stay above every wave speed."""
 
 import torch
-from lightning.pytorch import Trainer
 from pinns.callbacks.continuation import Decision
 
 from pinns.errors import number
 from pinns.models.shock import ShockPINN
+from pinns.training.stage import Stage
+
+PROBES = 1024
+TOO_EARLY = 1 / 3  # of the window: before that, layers are so thin that a probe in one misleads
 
 
 class RefreezeSpeed(Decision):
-    """After each stage, sets a to (1 + delta) times the largest wave speed of the current solution.
+    """Between stages, sets a to (1 + delta) times the largest wave speed of the current solution.
 
     Args:
         most: The largest a, as a multiple of the first. It never falls below the first, which the data set.
@@ -21,16 +24,15 @@ class RefreezeSpeed(Decision):
         self.most = number("most", most, at_least=1)
 
     @torch.no_grad()
-    def on_stage_end(self, trainer: Trainer, model: ShockPINN) -> None:
-        form, problem = model.form, model.form.problem
-        axes = [
-            (problem.t_range[0] + problem.span / 3, problem.t_range[1]),
-            form.extent,
-            *model.constants.ranges.values(),
-        ]
+    def revise(self, model: ShockPINN, stage: Stage) -> Stage:
+        if "speed" not in stage:  # a new window, which takes a from its data
+            return stage
+        window = model.window
+        times = (window.start + TOO_EARLY * (window.end - window.start), window.end)
+        axes = [times, window.extent, *model.constants.ranges.values()]
         low, high = torch.tensor(axes, dtype=torch.float64).T[..., None]
-        shares = torch.quasirandom.SobolEngine(len(axes)).draw(1024, dtype=torch.float64).T
+        shares = torch.quasirandom.SobolEngine(len(axes)).draw(PROBES, dtype=torch.float64).T
         points = (low + (high - low) * shares).to(model.device)
         c = model.constants(points)
-        speed = (1 + model.delta) * problem.fastest(form.state(points, c), c)
-        model.stage["speed"] = trainer.strategy.broadcast(min(max(speed, form.speed), self.most * form.speed))
+        speed = (1 + model.delta) * window.problem.fastest(window.state(points, c), c)
+        return stage.changed(speed=min(max(speed, window.speed), self.most * window.speed))

@@ -1,39 +1,53 @@
-"""What TensorBoard shows while a fit runs."""
+"""What the loggers show while a fit runs."""
 
-from typing import Any
+import contextlib
 
+import numpy as np
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.loggers import TensorBoardLogger, WandbLogger
+from pinns.callbacks.interrupts import BrokenOff, Interrupts
 
 from pinns.checks.drawing import pixels
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 
 
 def log(trainer: Trainer, model: PINN, group: str, values: dict[str, float]) -> None:
-    for logger in trainer.loggers:
-        logger.log_metrics({f"{group}/{name}": value for name, value in values.items()}, model.progress.step)
+    if values:
+        for logger in trainer.loggers:
+            logger.log_metrics({f"{group}/{name}": value for name, value in values.items()}, model.progress.step)
 
 
-def log_image(trainer: Trainer, model: PINN, tag: str, image: Any) -> None:
+def log_image(trainer: Trainer, model: PINN, tag: str, image: np.ndarray) -> None:
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):
             logger.experiment.add_image(tag, image, model.progress.step, dataformats="HWC")
+        elif isinstance(logger, WandbLogger):
+            logger.log_image(tag, [image], model.progress.step)
 
 
 class Tracking(Callback):
     """Logs the losses and the stage once a round, and the errors with a figure once a stage."""
 
-    def on_validation_end(self, trainer: Trainer, model: Any) -> None:
+    def __init__(self, interrupts: Interrupts) -> None:
+        self.interrupts = interrupts
+
+    def on_validation_end(self, trainer: Trainer, model: PINN) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        terms, progress = model.validation_terms, model.progress
-        log(trainer, model, "loss", {"training": model.training_loss, "validation": sum(terms.values()), **terms})
-        log(trainer, model, "stage", {"number": len(progress.history) + 1, "retries": progress.retries, **model.stage})
+        losses = {"training": model.training_loss, "validation": model.validation_loss, **model.validation_terms}
+        counts = {"number": len(model.progress.history) + 1, "retries": model.progress.retries}
+        log(trainer, model, "loss", losses)
+        log(trainer, model, "stage", counts | model.stage.summary())
         log(trainer, model, "fitted", {name: model.constants.values()[name] for name in model.constants.unknown})
 
     def on_stage_end(self, trainer: Trainer, model: PINN) -> None:
-        if trainer.is_global_zero and (outcome := model.check_stage()):
-            model.progress.history[-1] |= outcome.errors
-            log(trainer, model, "error", outcome.errors)
-            if outcome.draw and trainer.loggers:
-                log_image(trainer, model, "stage", pixels(outcome.draw, dpi=80))
+        outcome = None
+        if trainer.is_global_zero:
+            with contextlib.suppress(BrokenOff), self.interrupts.breakable(trainer):
+                outcome = model.check_stage()
+        if outcome is None:
+            return
+        model.note_errors(outcome.errors)
+        log(trainer, model, "error", outcome.errors)
+        if outcome.draw and any(isinstance(logger, TensorBoardLogger | WandbLogger) for logger in trainer.loggers):
+            log_image(trainer, model, "stage", pixels(outcome.draw, dpi=80))

@@ -1,16 +1,19 @@
 """A curriculum in time that expands by windows."""
 
-from typing import Any
+from dataclasses import replace
 
 from pinns.callbacks.continuation import Continuation
 
+from pinns import limits
 from pinns.errors import number, require
-from pinns.models.engine import PINN
 from pinns.models.ode import ODEPINN
+from pinns.training.stage import Stage
 
 SURROGATE_PATIENCE = 4  # times that of the other stages
+RESIDUAL, RESIDUAL_OVER_RANGES = 1e-7, 5e-5
 BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
 SHORTEST = 1e-7  # of the pace
+AFTER_EASE, AFTER_EFFORT, AFTER_FAILURE = 1.4, 1.05, 0.6  # the next window's length, as a share of the last
 
 
 class TimeContinuation(Continuation):
@@ -18,26 +21,28 @@ class TimeContinuation(Continuation):
 
     serves = ODEPINN
 
-    def first(self, model: Any) -> bool:
+    def first(self, model: ODEPINN) -> Stage:
         raise NotImplementedError
 
-    def following(self, model: Any) -> bool:
+    def following(self, model: ODEPINN) -> Stage | None:
         raise NotImplementedError
 
-    def begin(self, model: Any) -> bool:
-        if getattr(model, "fits_surrogate", False):
-            model.progress.stage, model.progress.damping = {"surrogate": 1}, PINN.first_damping
-            return True
-        return self.first(model)
+    def begin(self, model: ODEPINN) -> Stage | None:
+        return Stage(trains="surrogate") if model.fits_surrogate else self.advance(model)
 
-    def advance(self, model: Any) -> bool:
-        if not model.progress.windows:
-            model.progress.stage = {}
-            return self.first(model)
-        return not model.outcome and self.following(model)
+    def advance(self, model: ODEPINN) -> Stage | None:
+        if model.window.end > 0:
+            return self.following(model)
+        return None if model.outcome else self.first(model)
 
-    def waits(self, model: Any) -> float:
-        return super().waits(model) * (SURROGATE_PATIENCE if "surrogate" in model.stage else 1)
+    def rounds_to_wait(self, model: ODEPINN) -> float:
+        usual = super().rounds_to_wait(model)
+        return usual * SURROGATE_PATIENCE if model.stage.trains == "surrogate" else usual
+
+
+def until(model: ODEPINN, start: float, end: float) -> Stage:
+    """A stage on this interval, but no further than t_end, and with no sliver left before it."""
+    return Stage(interval=(start, model.t_end if end > model.t_end * (1 - 1e-12) else end))
 
 
 class Windows(TimeContinuation):
@@ -56,39 +61,36 @@ class Windows(TimeContinuation):
         super().__init__(patience, gain, retries)
         self.residual = residual if residual is None else number("residual", residual, above=0)
 
-    def suit(self, model: Any) -> None:
-        super().suit(model)
+    def check_model(self, model: ODEPINN) -> None:
+        super().check_model(model)
         require(model.marches, "Windows needs form: windows and no unknowns; use pinns.callbacks.Curriculum")
 
-    def first(self, model: ODEPINN) -> bool:
-        return model.open_window(min(model.pace, model.t_end))
+    def first(self, model: ODEPINN) -> Stage:
+        return self._window(model, 0.0, model.pace)
 
-    def following(self, model: ODEPINN) -> bool:
-        end, event = model.first_event()
-        model.set_end(end)
-        if end >= model.t_end and not event:
-            return False
-        easy = model.progress.phase == 0 and model.progress.phase_step < model.phase.steps / 2
-        span = model.window["span"] * (1.4 if easy else 1.05)
-        span = max(span, model.pace / 2) if event else span
-        return model.open_window(min(span, max(model.t_end - end, SHORTEST * model.pace)), event)
+    def following(self, model: ODEPINN) -> Stage | None:
+        window, progress = model.window, model.progress
+        if model.outcome or window.end >= model.t_end or len(model.timeline.frozen) >= limits.WINDOWS:
+            return None
+        easy = progress.phase == 0 and progress.phase_step < model.phase.steps / 2
+        span = window.scales.span * (AFTER_EASE if easy else AFTER_EFFORT)
+        if window.exit and window.exit.event:  # what made the windows short is over
+            span = max(span, model.pace / 2)
+        return self._window(model, window.end, span)
 
     def accepts(self, model: ODEPINN, loss: float) -> bool:
-        return "surrogate" in model.stage or loss <= model.progress.target
+        return model.stage.trains == "surrogate" or loss <= model.stage.target
 
-    def soften(self, model: ODEPINN) -> bool:
-        if "surrogate" in model.stage or model.window["span"] < SHORTEST * model.pace:
-            return False
-        model.resize(model.window["span"] * 0.6)
-        return True
+    def soften(self, model: ODEPINN) -> Stage | None:
+        span = model.window.end - model.window.start
+        if span < SHORTEST * model.pace:
+            return None
+        return self._window(model, model.window.start, span * AFTER_FAILURE)
 
-    def retreat(self, model: ODEPINN, diverged: bool) -> bool:
-        if model.progress.windows:
-            model.set_end(model.window["start"])
-        return False
+    def retreat(self, model: ODEPINN) -> Stage | None:
+        return replace(model.stage, interval=(model.window.start, model.window.start))
 
-    def target(self, model: ODEPINN) -> float:
-        if "surrogate" in model.stage:
-            return 0.0
-        residual = self.residual or (5e-5 if model.constants.ranges else 1e-7)
-        return (residual * max(1, BRIEF * model.pace / model.window["span"])) ** 2
+    def _window(self, model: ODEPINN, start: float, span: float) -> Stage:
+        residual = self.residual or (RESIDUAL_OVER_RANGES if model.constants.ranges else RESIDUAL)
+        leeway = max(1, BRIEF * model.pace / min(span, model.t_end - start))
+        return replace(until(model, start, start + span), target=(residual * leeway) ** 2)

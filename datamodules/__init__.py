@@ -1,9 +1,9 @@
 """Collocation points for each time interval and each epsilon stage."""
 
 from pinns.datamodules.box import BoxDataModule
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.interval import IntervalDataModule
 from pinns.datamodules.shock import ShockDataModule
 from pinns.datamodules.surrogate import SurrogateDataModule
 
-__all__ = ["BoxDataModule", "Collocation", "Dice", "IntervalDataModule", "ShockDataModule", "SurrogateDataModule"]
+__all__ = ["BoxDataModule", "Collocation", "IntervalDataModule", "Sampler", "ShockDataModule", "SurrogateDataModule"]

@@ -1,10 +1,10 @@
 """Points for a problem of the user's own."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.collocation import Collocation, Sampler
 
 from pinns.errors import one_of
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 from pinns.numerics.sampling import gather
 from pinns.training.objective import Batch, Points
 
@@ -31,28 +31,28 @@ class BoxDataModule(Collocation):
         super().__init__(points, validation_points)
         self.gather, self.faces = gather, faces or {}
 
-    def suit(self, model: PINN) -> None:
-        super().suit(model)
+    def check_model(self, model: PINN) -> None:
+        super().check_model(model)
         for name in [*([self.gather] if self.gather else []), *(key for face in self.faces.values() for key in face)]:
             one_of("coordinate", name, model.domain)
 
-    def draw(self, model: PINN, dice: Dice, points: int | None, validating: bool) -> Batch:
+    def draw(self, model: PINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         points, names = points or 2000, list(model.domain)
-        low, high = torch.tensor(list(model.domain.values()), dtype=torch.float64, device=dice.device).T[..., None]
+        low, high = torch.tensor(list(model.domain.values()), dtype=torch.float64, device=sampler.device).T[..., None]
 
         def inside(size: int) -> torch.Tensor:
-            ranging = model.constants.spread(dice.latin(len(model.constants.ranges), size))
-            return torch.cat([low + (high - low) * dice.latin(len(names), size), ranging])
+            ranging = model.constants.spread(sampler.latin(len(model.constants.ranges), size))
+            return torch.cat([low + (high - low) * sampler.latin(len(names), size), ranging])
 
         batch = {}
         for condition, face in self.faces.items():
             at = inside(max(points // 16, 1))
             for name, value in face.items():
                 at[names.index(name)] = value
-            batch[condition] = dice.equal(at)
+            batch[condition] = sampler.equal(at)
         if self.gather is None:
-            return {"interior": dice.equal(inside(points)), **batch}
+            return {"interior": sampler.equal(inside(points)), **batch}
         lines, row = max(points // PER_LINE, 1), names.index(self.gather)
-        quantiles = dice.share(dice.strata(lines, PER_LINE).T).T
-        at, _ = gather(model, dice.share(inside(lines)), row, model.domain[self.gather], quantiles)
+        quantiles = sampler.share(sampler.strata(lines, PER_LINE).T).T
+        at, _ = gather(model, sampler.share(inside(lines)), row, model.domain[self.gather], quantiles)
         return {"interior": Points(at, torch.full_like(at[0], 1 / (lines * PER_LINE))), **batch}

@@ -1,7 +1,7 @@
 """What all our DataModules share.
 
 A loader is one round of batches. It holds no state: each batch follows from the seed, the step and the
-model's weights, so a resumed run draws what the unbroken one would have. Every rank throws the same dice
+model's weights, so a resumed run draws what the unbroken one would have. Every rank draws the same numbers
 and keeps its own share.
 """
 
@@ -19,11 +19,11 @@ from pinns import limits
 from pinns.checks.grid import grid
 from pinns.errors import count, require
 from pinns.io.configured import Configured
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 from pinns.training.objective import Batch, Points
 
 
-class Dice:
+class Sampler:
     """Random numbers that are the same on every rank and device."""
 
     def __init__(self, key: tuple[int, ...], device: torch.device, rank: int = 0, ranks: int = 1) -> None:
@@ -82,11 +82,11 @@ class Collocation(Configured, LightningDataModule):
         self.points, self.validation_points = points, validation_points
         self._fixed: tuple[Any, Batch] = (None, {})
 
-    def draw(self, model: Any, dice: Dice, points: int | None, validating: bool) -> Batch:
+    def draw(self, model: PINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         """This rank's points for each condition. `points` is None if the user left the number open."""
         raise NotImplementedError
 
-    def suit(self, model: Any) -> None:
+    def check_model(self, model: PINN) -> None:
         """Raise an InputError if this cannot work with the model. It is called before anything is written."""
         require(isinstance(model, self.serves), f"{type(self).__name__} cannot serve a {type(model).__name__}")
 
@@ -124,7 +124,7 @@ class Collocation(Configured, LightningDataModule):
             return self._batch((0, progress.step))
         key = (0, progress.step - progress.phase_step)
         if self._fixed[0] != key:  # gathered by the weights with which the phase began, also after a resume
-            with model.borrowing(progress.anchor):
+            with model.borrowing(progress.phase_weights):
                 self._fixed = key, self._batch(key)
         return self._fixed[1]
 
@@ -132,9 +132,10 @@ class Collocation(Configured, LightningDataModule):
     @torch.no_grad()
     def _batch(self, key: tuple[int, int], validating: bool = False) -> Batch:
         model = self.model
-        dice = Dice((model.progress.seed, *key), model.device, model.global_rank, model.trainer.world_size)
-        batch = self.draw(model, dice, (validating and self.validation_points) or self.points, validating)
+        sampler = Sampler((model.progress.seed, *key), model.device, model.ranks.rank, model.ranks.size)
+        batch = self.draw(model, sampler, (validating and self.validation_points) or self.points, validating)
         if model.measurements is not None and not validating:
-            at, weights = model.measurements.points(model.data_weight(), model.stage.get("end", math.inf))
-            batch["measurements"] = Points(dice.share(at).to(model.device), dice.share(weights).to(model.device))
+            _, until = model.stage.interval or (0, math.inf)
+            at, weights = model.measurements.points(model.data_weight(), until)
+            batch["measurements"] = Points(sampler.share(at).to(model.device), sampler.share(weights).to(model.device))
         return batch

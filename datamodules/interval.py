@@ -1,7 +1,7 @@
 """Points for each time interval."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.surrogate import track_samples
 
 from pinns.errors import one_of, require
@@ -25,13 +25,13 @@ class IntervalDataModule(Collocation):
         one_of("sampling", sampling, ["ends", "rising", "uniform"])
         self.sampling = sampling
 
-    def draw(self, model: ODEPINN, dice: Dice, points: int | None, validating: bool) -> Batch:
-        if "surrogate" in model.stage:
-            return track_samples(dice, None)
-        require("end" in model.stage, "nothing moved in this run, so it has no loss")
-        ranges = len(model.constants.ranges)
-        points = points or (600 * ranges if ranges else 256 if model.classic else max(8 * model.net.width // 3, 128))
-        share = dice.strata(points)
+    def draw(self, model: ODEPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
+        if model.stage.trains == "surrogate":
+            return track_samples(sampler, None)
+        window, ranges = model.window, len(model.constants.ranges)
+        require(window.end > 0, "nothing moved in this run, so it has no loss")
+        points = points or _usual_points(model)
+        share = sampler.strata(points)
         if self.sampling == "rising":
             share = share.sqrt()
             # Fixed points would leave a gap at the start, where errors matter most, so the first few are even.
@@ -39,9 +39,18 @@ class IntervalDataModule(Collocation):
             share[:few] = share[few] * torch.arange(few, device=share.device) / few
         elif self.sampling == "ends":
             share = (share + 3 * (1 - torch.cos(torch.pi * share)) / 2) / 4
-        t = model.stage["start"] + (model.stage["end"] - model.stage["start"]) * share
-        at = torch.cat([t[None], model.constants.spread(dice.latin(ranges, points))])
-        batch = {"interior": dice.equal(at)}
-        if model.soft:
-            batch["start"] = dice.equal(torch.cat([0 * at[:1], at[1:]])[:, : 64 * ranges or 1])
+        t = window.start + (window.end - window.start) * share
+        at = torch.cat([t[None], model.constants.spread(sampler.latin(ranges, points))])
+        batch = {"interior": sampler.equal(at)}
+        if model.kind == "soft":
+            batch["start"] = sampler.equal(torch.cat([0 * at[:1], at[1:]])[:, : 64 * ranges or 1])
         return {name: own._replace(at=model.with_origin(own.at)) for name, own in batch.items()}
+
+
+def _usual_points(model: ODEPINN) -> int:
+    if model.constants.ranges:
+        return 600 * len(model.constants.ranges)
+    if model.classic:
+        return 256
+    width = getattr(model.window.net, "width", 96)  # a network of the user's gets the points of one this wide
+    return max(8 * width // 3, 128)

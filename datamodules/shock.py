@@ -4,10 +4,10 @@ import math
 from functools import partial
 
 import torch
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.collocation import Collocation, Sampler
 from torch import Tensor
 
-from pinns.ansatz.forms import Classic
+from pinns.ansatz.classic import Classic
 from pinns.errors import one_of
 from pinns.models.shock import ShockPINN
 from pinns.numerics.piecewise import in_chunks
@@ -40,42 +40,44 @@ class ShockDataModule(Collocation):
         one_of("sampling", sampling, ["layers", "uniform"])
         self.sampling = sampling
 
-    def draw(self, model: ShockPINN, dice: Dice, points: int | None, validating: bool) -> Batch:
-        form, (low, high) = model.form, model.form.extent
-        points = points or min(2 * form.net.weights.numel() + 400, 4000)
+    def draw(self, model: ShockPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
+        form, (low, high) = model.window, model.window.extent
+        points = points or min(2 * sum(weights.numel() for weights in form.parameters()) + 400, 4000)
         if self.sampling == "uniform":
-            t, x = dice.latin(2, points)
-            batch = {"interior": dice.equal(_place(model, dice, t, low + (high - low) * x))}
+            t, x = sampler.latin(2, points)
+            batch = {"interior": sampler.equal(_place(model, sampler, t, low + (high - low) * x))}
         else:
-            batch = {"interior": _at_layers(model, dice, max(points // PER_LINE, 1))}
+            batch = {"interior": _at_layers(model, sampler, max(points // PER_LINE, 1))}
         classic, few = isinstance(form, Classic), max(points // 40, 2)
         if classic:
-            x = low + (high - low) * dice.strata(10 * few)
-            batch["initial"] = dice.equal(_place(model, dice, 0 * x, x))
+            x = low + (high - low) * sampler.strata(10 * few)
+            batch["initial"] = sampler.equal(_place(model, sampler, 0 * x, x))
         if classic or not form.problem.periodic:
             sizes = [few if edge.kind == "open" else 3 * few for edge in form.problem.edges]
-            sides = [_place(model, dice, dice.strata(size), x) for size, x in zip(sizes, form.extent, strict=True)]
-            batch["edges"] = dice.equal(torch.cat(sides, 1))
+            sides = [
+                _place(model, sampler, sampler.strata(size), x) for size, x in zip(sizes, form.extent, strict=True)
+            ]
+            batch["edges"] = sampler.equal(torch.cat(sides, 1))
         return batch
 
 
-def _place(model: ShockPINN, dice: Dice, share: Tensor, x: Tensor | float) -> Tensor:
+def _place(model: ShockPINN, sampler: Sampler, share: Tensor, x: Tensor | float) -> Tensor:
     """Points at these shares of the window's time, with random values of any ranging constants."""
-    problem = model.form.problem
+    problem = model.window.problem
     t = problem.t_range[0] + OVERRUN * problem.span * share
-    ranging = model.constants.spread(dice.latin(len(model.constants.ranges), len(share)))
+    ranging = model.constants.spread(sampler.latin(len(model.constants.ranges), len(share)))
     return torch.cat([torch.stack([t, x + 0 * t]), ranging])
 
 
-def _at_layers(model: ShockPINN, dice: Dice, lines: int) -> Points:
+def _at_layers(model: ShockPINN, sampler: Sampler, lines: int) -> Points:
     """Candidates are equidistributed along lines of constant time, then thinned out where the residual is small."""
-    share, density = _times(dice.strata(lines), crowd=bool(model.form.problem.fronts))
-    quantiles = dice.share(dice.strata(lines, CANDIDATES * PER_LINE).T).T
-    own_lines, offset = dice.share(_place(model, dice, share, 0)), dice.share(dice.uniform(lines))[:, None]
+    share, density = _times(sampler.strata(lines), crowd=bool(model.window.scales.fronts))
+    quantiles = sampler.share(sampler.strata(lines, CANDIDATES * PER_LINE).T).T
+    own_lines, offset = sampler.share(_place(model, sampler, share, 0)), sampler.share(sampler.uniform(lines))[:, None]
     at, stretch, residual = model.player()("candidates", partial(_candidates, model), own_lines, quantiles)
-    area = stretch.view_as(quantiles) / dice.share(density)[:, None]
+    area = stretch.view_as(quantiles) / sampler.share(density)[:, None]
     size = (residual.view_as(area) * area.sqrt()).nan_to_num(0, 0, 0) + 1e-150
-    whole_area, whole_size = model.total(torch.stack([area.sum(), size.sum()]))
+    whole_area, whole_size = model.ranks.total(torch.stack([area.sum(), size.sum()]))
     chance = ((1 / CANDIDATES + lines * PER_LINE * size / whole_size) / 2).clamp_max(1)
     passed = chance.cumsum(1) + offset
     kept = (passed.floor() > (passed - chance).floor()).flatten()
@@ -84,7 +86,7 @@ def _at_layers(model: ShockPINN, dice: Dice, lines: int) -> Points:
 
 def _candidates(model: ShockPINN, lines: Tensor, quantiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Points [d, n], the length that each stands for, and the size of its residual."""
-    form = model.form
+    form = model.window
     at, stretch = gather(lambda p: form.state(p, model.constants(p)) / form.scale, lines, 1, form.extent, quantiles)
     residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
     return at, stretch, residuals.norm(dim=0)

@@ -1,16 +1,16 @@
 """Samples of a track, for its surrogate."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Dice
+from pinns.datamodules.collocation import Collocation, Sampler
 
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 from pinns.models.surrogate import TrackSurrogate
 from pinns.training.objective import Batch
 
 
-def track_samples(dice: Dice, points: int | None) -> Batch:
-    share = dice.strata(points or 512)
-    return {"track": dice.equal(((share + (1 - torch.cos(torch.pi * share)) / 2) / 2)[None])}
+def track_samples(sampler: Sampler, points: int | None) -> Batch:
+    share = sampler.strata(points or 512)
+    return {"track": sampler.equal(((share + (1 - torch.cos(torch.pi * share)) / 2) / 2)[None])}
 
 
 class SurrogateDataModule(Collocation):
@@ -23,5 +23,5 @@ class SurrogateDataModule(Collocation):
 
     serves = TrackSurrogate
 
-    def draw(self, model: PINN, dice: Dice, points: int | None, validating: bool) -> Batch:
-        return track_samples(dice, points)
+    def draw(self, model: PINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
+        return track_samples(sampler, points)

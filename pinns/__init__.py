@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pinns.assembly import assemble, fit
     from pinns.errors import FitError, InputError
-    from pinns.models.engine import PINN
     from pinns.models.ode import ODEPINN
+    from pinns.models.pinn import PINN
     from pinns.models.ride import TrackPINN
     from pinns.models.shock import ShockPINN
     from pinns.models.surrogate import TrackSurrogate
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from pinns.numerics.networks import MLP
     from pinns.problems.laws.law import Law
     from pinns.solution import Solution, load
+    from pinns.training.stage import Stage
 
 HOMES = {
     "assembly": ["assemble", "fit"],
-    "models.engine": ["PINN"],
+    "models.pinn": ["PINN"],
     "errors": ["FitError", "InputError"],
     "problems.laws.law": ["Law"],
     "numerics.jets": ["Jet"],
@@ -26,6 +27,7 @@ HOMES = {
     "models.ode": ["ODEPINN"],
     "models.ride": ["TrackPINN"],
     "models.shock": ["ShockPINN"],
+    "training.stage": ["Stage"],
     "solution": ["Solution", "load"],
     "models.surrogate": ["TrackSurrogate"],
 }
@@ -39,6 +41,7 @@ __all__ = [
     "Law",
     "ShockPINN",
     "Solution",
+    "Stage",
     "TrackPINN",
     "TrackSurrogate",
     "assemble",

@@ -1,5 +1,7 @@
 """Puts a model together with its DataModule, schedule and run folder, for the CLI and for Python alike."""
 
+import hashlib
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -11,18 +13,20 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from pinns import callbacks, datamodules
-from pinns.callbacks.saving import AtomicIO
-from pinns.errors import require
-from pinns.io import checkpoint, folders
-from pinns.models.engine import PINN
-from pinns.models.ode import ODEPINN
-from pinns.models.shock import ShockPINN
-from pinns.models.surrogate import TrackSurrogate
+from pinns.checks.verdict import PASSING
+from pinns.defaults import default_data, default_schedule
+from pinns.errors import FitError, InputError, require
+from pinns.io import checkpoint
+from pinns.io.configured import build, distrusting, plain
+from pinns.io.folders import ROOT, RunFolder
+from pinns.models.pinn import PINN
 from pinns.solution import Solution
+from pinns.training.ranks import is_first_rank
 
+PathLike = str | os.PathLike[str]
 TRAINER_DEFAULTS: dict[str, Any] = {
     "accelerator": "auto",
     "devices": 1,
@@ -33,46 +37,57 @@ TRAINER_DEFAULTS: dict[str, Any] = {
     "enable_model_summary": False,
     "inference_mode": False,
 }
-
-
-def default_data(model: PINN) -> LightningDataModule:
-    if isinstance(model, ShockPINN):
-        return datamodules.ShockDataModule()
-    if isinstance(model, ODEPINN):
-        return datamodules.IntervalDataModule(sampling="rising" if model.classic else "ends")
-    return datamodules.SurrogateDataModule() if isinstance(model, TrackSurrogate) else datamodules.BoxDataModule()
-
-
-def default_schedule(model: PINN) -> list[callbacks.Decision]:
-    if isinstance(model, ShockPINN):
-        # With the user's own phases a high loss may only mean few steps, and is no reason to split the time.
-        limit: dict[str, Any] = {"windows": 1} if model.init_args.get("phases") else {}
-        leader = callbacks.EpsilonMarching(**limit) if model.can_march else callbacks.EpsilonReduction()
-        return [leader, callbacks.RefreezeSpeed()]
-    if isinstance(model, ODEPINN):
-        return [callbacks.Windows() if model.marches else _curriculum(model)]
-    return [callbacks.Plateau()]
-
-
-def _curriculum(model: ODEPINN) -> callbacks.Curriculum:
-    return callbacks.Curriculum(max(round(model.t_end / model.pace), 3), patience=1, gain=0.3)
+ROUNDS = "the schedule needs the validation loss after every round; set `round` in phases instead"
+NO_MINIMUM = "the schedule decides when a fit is over"
+# Arguments of the Trainer that cannot work here: the values that are harmless, and why no other is.
+UNUSABLE: dict[str, tuple[tuple[Any, ...], str]] = {
+    "val_check_interval": ((None,), ROUNDS),
+    "check_val_every_n_epoch": ((1,), ROUNDS),
+    "min_epochs": ((None, 0), NO_MINIMUM),
+    "min_steps": ((None, 0), NO_MINIMUM),
+    "overfit_batches": ((0,), "set `redraw: 0` in a phase instead"),
+    "accumulate_grad_batches": ((1,), "raise data.points instead; memory does not grow with them"),
+    "gradient_clip_val": ((None, 0), "set `clip` in an adam phase instead"),
+    "enable_checkpointing": ((None, True), "a run always keeps its checkpoint"),
+}
 
 
 @dataclass
 class Assembly:
-    """Use it as `Trainer(**assembly.trainer_args).fit(model, assembly.data)`."""
+    """Use it as `Trainer(**assembly.trainer_args).fit(model, assembly.data, ckpt_path=assembly.ckpt_path)`."""
 
     data: LightningDataModule
     trainer_args: dict[str, Any]
-    folder: Path
+    run: RunFolder
+
+    @property
+    def folder(self) -> Path:
+        return self.run.path
+
+    @property
+    def ckpt_path(self) -> Path | None:
+        """The one that was given, or that of a requeued job."""
+        return self.run.resumed
+
+    def trainer(self) -> Trainer:
+        try:
+            return Trainer(**self.trainer_args)
+        except (TypeError, ValueError, ImportError, MisconfigurationException) as error:
+            self.run.discard()
+            raise InputError(f"trainer: {error}") from None
+
+    def fit(self, trainer: Trainer, model: PINN) -> None:
+        trainer.fit(model, self.data, ckpt_path=self.ckpt_path, weights_only=True)
+        if model.progress.verdict not in PASSING:  # it was reached in another process, as under ddp_spawn
+            raise FitError(f"{model.progress.verdict}: {model.progress.message}")
 
 
 def assemble(
     model: PINN,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     data: LightningDataModule | None = None,
     schedule: Sequence[Callback] | None = None,
-    ckpt_path: str | os.PathLike[str] | None = None,
+    ckpt_path: PathLike | None = None,
     name: str | None = None,
     **trainer_args: Any,
 ) -> Assembly:
@@ -80,63 +95,112 @@ def assemble(
 
     Args:
         model: The problem.
-        out: The run folder. By default a new one under `runs`, or that of `ckpt_path`.
+        out: The run folder. By default that of `ckpt_path`, or a new one under `default_root_dir` or `runs`.
         data: In place of the default DataModule.
-        schedule: In place of the default decisions. If none of them sets the stages, the default that does is added.
+        schedule: In place of the default or saved decisions. If none sets the stages, the default that does is added.
         ckpt_path: The checkpoint from which the fit will resume.
         name: What a new folder is named after; by default the model's class.
-        trainer_args: Arguments of the Trainer. Callbacks and plugins are added to ours.
+        trainer_args: Arguments of the Trainer. Callbacks are added to ours.
     """
     arguments = trainer_arguments(model, trainer_args)
     own = _listed(arguments.get("callbacks"))
-    chosen = list(default_schedule(model) if schedule is None else schedule)
-    leaders = sum(isinstance(callback, callbacks.Continuation) for callback in chosen)
-    require(leaders < 2, "schedule has two callbacks that set the stages; keep one")
-    require(not any(isinstance(c, callbacks.Decision) for c in own), "put decisions in `schedule`, not in `callbacks`")
-    chosen = chosen if leaders else [default_schedule(model)[0], *chosen]
-    data = data or default_data(model)
-    if isinstance(data, datamodules.Collocation):
-        data.suit(model)
-    for callback in chosen:
-        if isinstance(callback, callbacks.Decision):
-            callback.suit(model)
-    model.vet()
-    validates = arguments.get("limit_val_batches") != 0 and arguments.get("check_val_every_n_epoch", 1) == 1
-    require(validates, "the schedule needs the validation loss after every round; leave validation on")
-    require(arguments.get("enable_checkpointing") is not False, "a run always keeps its checkpoint")
-    folder = folders.choose(out, ckpt_path, name or type(model).__name__)
-    watchers = [callbacks.Tracking(), callbacks.Interrupts()]
-    if arguments.get("enable_progress_bar") is not False and not any(isinstance(c, ProgressBar) for c in own):
-        watchers.append(callbacks.StageBar())
-    watchers += [callbacks.Report(folder), callbacks.SaveRun(folder)]
-    if arguments.get("logger") in (None, True):
-        arguments["logger"] = TensorBoardLogger(folder, name="", version="", default_hp_metric=False)
-    arguments |= {"callbacks": [*chosen, *watchers, *own], "default_root_dir": folder, "enable_autolog_hparams": False}
+    require(
+        not any(isinstance(each, callbacks.Decision) for each in own), "put decisions in `schedule`, not in `callbacks`"
+    )
+    if ckpt_path:
+        contents = checkpoint.read(ckpt_path)  # Lightning would not verify it
+        schedule = _saved_schedule(contents) if schedule is None else schedule
+    data, decisions = data or default_data(model), _complete(schedule, model)
+    for part in (data, *decisions):
+        if isinstance(part, datamodules.Collocation | callbacks.Decision):
+            part.check_model(model)
+    model.check_ready()
+
+    alone = _runs_alone(arguments)
+    folder = RunFolder(
+        out=_local("out", out) if out else None,
+        resumed=checkpoint.locate(ckpt_path) if ckpt_path else None,
+        root=_local("default_root_dir", arguments.get("default_root_dir") or ROOT),
+        name=name or type(model).__name__,
+        job=_job([model, data, *decisions, None if out else model.progress.seed], alone),
+    )
+    if alone or is_first_rank():
+        folder.create()
+
+    tensorboard = arguments.get("logger") in (None, True)
+    interrupts, saver = callbacks.Interrupts(), callbacks.SaveRun(folder)
+    ours = [callbacks.Ownership(folder, tensorboard), *decisions, callbacks.Tracking(interrupts)]
+    if arguments.get("enable_progress_bar") is not False and not any(isinstance(each, ProgressBar) for each in own):
+        ours.append(callbacks.StageBar())
+    ours += [callbacks.Report(saver, interrupts), interrupts, saver]
+    arguments |= {"callbacks": [*ours, *own], "default_root_dir": folder.path, "enable_autolog_hparams": False}
+    if tensorboard:
+        arguments["logger"] = False  # until the folder is ours
     return Assembly(data, arguments, folder)
 
 
 def trainer_arguments(model: PINN, given: dict[str, Any]) -> dict[str, Any]:
-    """The user's arguments over our defaults, less what cannot work here."""
+    """The user's arguments over our defaults. What cannot work here is refused."""
     arguments = TRAINER_DEFAULTS | given
     if arguments["accelerator"] == "auto":  # never Apple's MPS, which has no float64
-        small = model.prefers_cpu and arguments["devices"] == 1 and arguments.get("strategy", "auto") == "auto"
+        small = model.prefers_cpu and _runs_alone(arguments)
         arguments["accelerator"] = "cuda" if not small and torch.cuda.is_available() else "cpu"
     require(arguments["accelerator"] != "mps", "MPS has no float64; use accelerator: cpu")
     require(str(arguments["precision"]) in ("64", "64-true"), "trainer.precision must be 64-true: the method needs it")
-    require(not arguments.get("gradient_clip_val"), "set `clip` in an adam phase instead of trainer.gradient_clip_val")
-    return arguments | {"plugins": [AtomicIO(), *_listed(arguments.get("plugins"))]}
+    require(arguments.get("limit_val_batches") != 0, f"trainer.limit_val_batches cannot be 0: {ROUNDS}")
+    if isinstance(arguments.get("val_check_interval"), float) and arguments["val_check_interval"] == 1:
+        del arguments["val_check_interval"]  # a whole epoch, as by default
+    for key, (harmless, reason) in UNUSABLE.items():
+        require(key not in arguments or arguments[key] in harmless, f"trainer.{key} cannot be set: {reason}")
+    return arguments
+
+
+def _saved_schedule(contents: dict[str, Any]) -> list[Callback] | None:
+    with distrusting():
+        return [build(each, callbacks.Decision) for each in contents.get("recipe", {}).get("schedule", [])] or None
+
+
+def _complete(schedule: Sequence[Callback] | None, model: PINN) -> list[Callback]:
+    """With exactly one callback that sets the stages."""
+    if schedule is None:
+        return list(default_schedule(model))
+    leaders = sum(isinstance(callback, callbacks.Continuation) for callback in schedule)
+    require(leaders < 2, "schedule has two callbacks that set the stages; keep one")
+    return list(schedule) if leaders else [default_schedule(model)[0], *schedule]
+
+
+def _runs_alone(arguments: dict[str, Any]) -> bool:
+    """Whether this is one process on one device, whatever ranks a launcher's variables speak of."""
+    one_device = str(arguments["devices"]) == "1" and arguments.get("num_nodes", 1) == 1
+    return one_device and arguments.get("strategy", "auto") == "auto"
+
+
+def _job(parts: list[Any], alone: bool) -> dict[str, Any] | None:
+    """Under SLURM, what tells this fit from any other, even of the same job."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return None
+    task = os.environ.get("SLURM_PROCID") if alone else None
+    fingerprint = hashlib.sha256(json.dumps(plain(parts)).encode()).hexdigest()[:16]
+    return {"id": os.environ["SLURM_JOB_ID"], "task": task, "fit": fingerprint}
+
+
+def _local(name: str, path: PathLike) -> Path:
+    advice = "a run folder is locked and written in place. For a remote copy, add a ModelCheckpoint"
+    require("://" not in os.fspath(path), f"{name} must be a local folder, not {path}: {advice}")
+    return Path(path).expanduser()
 
 
 def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items] if items else []
+    if isinstance(items, list | tuple):
+        return list(items)
+    return [items] if items else []
 
 
-def fit(model: PINN, out: str | os.PathLike[str] | None = None, ckpt_path: Any = None, **settings: Any) -> Solution:
-    """Fit and check `model`, with the `settings` of `assemble`. Raises a FitError unless the fit ends `ok`."""
-    ckpt_path = ckpt_path and checkpoint.locate(ckpt_path)
+def fit(model: PINN, out: PathLike | None = None, ckpt_path: PathLike | None = None, **settings: Any) -> Solution:
+    """Fit and check `model`, with the `settings` of `assemble`. Raises a FitError unless it ends ok or unchecked."""
     assembly = assemble(model, out, ckpt_path=ckpt_path, **settings)
     with quiet():
-        Trainer(**assembly.trainer_args).fit(model, assembly.data, ckpt_path=ckpt_path)
+        assembly.fit(assembly.trainer(), model)
     return Solution(model)
 
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable
 from numbers import Real
 
+from pinns import limits
+
 
 class InputError(ValueError):
     """A setting, formula or file that cannot be used."""
@@ -26,6 +28,13 @@ def number(name: str, value: object, above: float | None = None, at_least: float
     found = float(value)
     require(above is None or found > above, f"{name} must be above {above}, not {found:g}")
     require(at_least is None or found >= at_least, f"{name} must be at least {at_least}, not {found:g}")
+    return found
+
+
+def duration(name: str, value: object) -> float:
+    """A time above zero, and so far from float64's own limits that its powers are numbers too."""
+    found, (least, most) = number(name, value, above=0), limits.TIMES
+    require(least <= found <= most, f"{name} must be from {least:g} to {most:g}, not {found:g}; use other units")
     return found
 
 

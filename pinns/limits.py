@@ -13,3 +13,6 @@ STEPS = 10**9
 STAGES = 1_000
 PIECES = 100
 RANGES = 3
+TIMES = (1e-30, 1e30)
+PACES = 1_000_000  # t_end, in times in which the motion changes notably
+WINDOWS = 100_000

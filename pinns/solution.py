@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pinns.checks.verdict import PASSING
 from pinns.errors import InputError, one_of, require
 from pinns.io import checkpoint
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 from pinns.numerics.piecewise import in_chunks
 
 
@@ -35,8 +36,9 @@ class Solution:
         points = np.stack([array.ravel() for array in arrays])
         for row, (name, (low, high)) in zip(points, self.bounds.items(), strict=True):
             slack = 1e-12 * (high - low)
-            for value in row[~((low - slack <= row) & (row <= high + slack))][:1]:
-                raise InputError(f"{name} = {value:.10g} is outside what was solved, [{low:.10g}, {high:.10g}]")
+            outside = row[~((low - slack <= row) & (row <= high + slack))]
+            if len(outside):
+                raise InputError(f"{name} = {outside[0]:.10g} is outside what was solved, [{low:.10g}, {high:.10g}]")
         return in_chunks(self.model, torch.from_numpy(points).to(self.model.device)).T.contiguous().cpu().numpy()
 
     def module(self) -> nn.Module:
@@ -58,13 +60,19 @@ class SolutionModule(nn.Module):
 
 
 def load(path: str | os.PathLike[str], trust: bool = False) -> Solution:
-    """The solution in a run folder or checkpoint. It warns if the fit did not end `ok`.
+    """The solution in a run folder or checkpoint. It warns if the fit failed or did not finish.
 
     Args:
         path: The folder, or a checkpoint.
         trust: Let the checkpoint import classes that are not ours.
     """
     model = checkpoint.rebuild(checkpoint.read(path), PINN, trust)
-    if model.progress.verdict != "ok":
-        warnings.warn(f"the fit in {path} ended {model.progress.verdict}, so its values may be wrong", stacklevel=2)
+    if warning := warning_about(model, path):
+        warnings.warn(warning, stacklevel=2)
     return Solution(model.requires_grad_(False))
+
+
+def warning_about(model: PINN, path: str | os.PathLike[str]) -> str | None:
+    if model.progress.verdict in PASSING:
+        return None
+    return f"the fit in {path} ended {model.progress.verdict}, so its values may be wrong"

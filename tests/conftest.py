@@ -43,8 +43,8 @@ def command(*arguments, **options):
 
 def weights(out):
     state = torch.load(f"{out}/last.ckpt", weights_only=True)["state_dict"]
-    frozen = [window["weights"] for window in state["_extra_state"]["windows"] if "weights" in window]
-    return torch.cat([*(value.flatten() for value in state.values() if torch.is_tensor(value)), *frozen])
+    windows = [value for window in state["_extra_state"].get("windows", []) for value in window["weights"].values()]
+    return torch.cat([value.flatten() for value in [*state.values(), *windows] if torch.is_tensor(value)])
 
 
 def gauss_newton(steps, **settings):

@@ -52,14 +52,14 @@ def test_every_preset_starts_and_its_saved_config_does_too(name):
     assert Path("again/config.yaml").read_text() == Path(f"runs/{name}_1/config.yaml").read_text()
 
 
-def test_presets_help_and_misspelt_keys_do_not_import_torch():
-    Path("my.yaml").write_text("model: {class_path: pinns.TrackPINN, init_args: {mas: 1}}")
-    lines = ["presets", "--help", "fit -c no", "fit -c my.yaml", "fit -c sod --model.tend=1"]
+def test_presets_help_and_bad_files_do_not_import_torch():
+    Path("my.yaml").write_text("model: {mass: 1, mass: 2}")
+    lines = ["presets", "--help", "fit -c no", "fit -c my.yaml"]
     code = f"import sys; from pinns.cli import main; [main(line.split()) for line in {lines}]"
     done = subprocess.run(
         [sys.executable, "-c", code + "; sys.exit('torch' in sys.modules)"], capture_output=True, text=True
     )
-    assert "Did you mean 'mass'" in done.stderr and "Did you mean 't_end'" in done.stderr
+    assert "unknown preset 'no'" in done.stderr and "given twice" in done.stderr
     assert done.returncode == 0
     assert "burgers_shock" in done.stdout
 
@@ -95,7 +95,7 @@ RISING = '--schedule=[{"class_path": "pinns.callbacks.EpsilonReduction", "init_a
     [
         ("burger_shock", "--out=x", "Did you mean 'burgers_shock'"),
         ("missing.yaml", "--out=x", "no such file"),
-        ("burgers_shock", "--model.t_ned=1", "t_ned"),
+        ("burgers_shock", "--model.t_ned=1", "Did you mean 't_end'"),
         ("burgers_shock", "--model.x_range=[1,1]", "x_range is empty"),
         ("burgers_shock", RISING, "epsilon schedule must fall"),
         ("burgers_shock", "--model.delta=0", "delta must be above 0"),

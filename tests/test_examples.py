@@ -53,7 +53,7 @@ class Decay(pinns.PINN):
 def test_a_network_of_ones_own(capsys):
     _, found = fit(Decay(), data=BoxDataModule(64, faces={"start": {"t": 0}}))
     assert pinns.load("run")([0.5, 2])[:, 0] == pytest.approx(np.exp([-0.5, -2]), abs=1e-4)
-    assert found["error"] is None
+    assert (found["status"], found["error"]) == ("unchecked", None)
     assert "NOT CHECKED" in capsys.readouterr().out
 
 

@@ -11,13 +11,13 @@ import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
 from pinns.callbacks import EpsilonReduction, RefreezeSpeed
-from pinns.datamodules import Dice, ShockDataModule
+from pinns.datamodules import Sampler, ShockDataModule
 from test_examples import EXAMPLES
 from test_runs import PHASES, TWO_STAGES, write_config
 
 import pinns
 from pinns.cli import main
-from pinns.training.gauss_newton import GaussNewton
+from pinns.training.steppers.gauss_newton import GaussNewton
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -79,7 +79,7 @@ def test_a_pde_of_ones_own_is_replayed_through_its_stages():
 def test_a_step_waits_for_the_gpu_only_to_read_its_loss(recwarn):
     model = pinns.ShockPINN(**SHOCK).cuda()
     with torch.no_grad():
-        objective = model.objective(ShockDataModule().draw(model, Dice((0,), model.device), None, False))
+        objective = model.objective(ShockDataModule().draw(model, Sampler((0,), model.device), None, False))
     optimizer = GaussNewton(model.trainable(), damping=100.0)
     first = optimizer.step(lambda: objective)
     torch.cuda.set_sync_debug_mode("warn")

@@ -3,15 +3,16 @@
 import pytest
 import torch
 from conftest import COASTER, SHOCK
-from pinns.datamodules import Dice, IntervalDataModule, ShockDataModule
+from pinns.datamodules import IntervalDataModule, Sampler, ShockDataModule
 
 import pinns
 from pinns import MLP, Jet
 from pinns.numerics.sampling import equidistribute
 from pinns.training import objective
-from pinns.training.gauss_newton import GaussNewton
 from pinns.training.objective import Linearised, Objective, Points
 from pinns.training.phases import Phase
+from pinns.training.steppers.base import Tuning
+from pinns.training.steppers.gauss_newton import GaussNewton
 
 CPU = torch.device("cpu")
 
@@ -57,10 +58,11 @@ def small_objective(name):
         ),
     }[name]()
     if "ride" in name:
-        model.open_window(1.0)
+        model.start_fit()
+        model.prepare(pinns.Stage(interval=(0, 1)))
     with torch.no_grad():
         data = IntervalDataModule() if "ride" in name else ShockDataModule()
-        batch = data.draw(model, Dice((0,), CPU), 24, False)
+        batch = data.draw(model, Sampler((0,), CPU), 24, False)
     if model.measurements:
         batch["measurements"] = model.measurements.points(1.0)
     return model.objective(batch)
@@ -77,7 +79,7 @@ def by_autograd(found):
 def test_layerwise_jacobian_matches_autograd(name):
     found = small_objective(name)
     rows, expected = by_autograd(found)
-    assert found.layered
+    assert found.by_layers
     torch.testing.assert_close(torch.cat([j for _, j in found.jacobians()], 1).T, expected)
     assert float(found.backward()) == pytest.approx(float(rows @ rows))
     torch.testing.assert_close(torch.cat([p.grad for p in found.parameters]), 2 * rows @ expected)
@@ -91,7 +93,7 @@ def curve_fit(network, points=200, layered=True):
         return {"fit": through(Jet(at)).value - (at[0] * at[1]).sin()}
 
     batch = {"all": Points(at, torch.full_like(at[0], 1 / points))}
-    return Objective(residuals, batch, list(network.parameters()), layered=layered)
+    return Objective(residuals, batch, list(network.parameters()), by_layers=layered)
 
 
 def test_general_jacobian_matches_autograd():
@@ -116,13 +118,13 @@ def test_chunks_change_nothing_and_are_not_kept(monkeypatch):
 )
 def test_each_optimiser_fits_a_function(name, steps, loss):
     found, phase = curve_fit(MLP(2, 1, 8, 2)), Phase.of({"optimizer": name, "lr": 1e-2})
-    phase.run(phase.build(found.parameters, 1e-2, 0, 1), found, steps, 0)
+    phase.stepper.run(phase.stepper.configure(found.parameters, Tuning()), [], found, steps, 0)
     assert found.terms()["fit"] < loss
 
 
 def test_adam_clips_the_gradient():
     found, phase = curve_fit(MLP(2, 1, 8, 2)), Phase.of({"optimizer": "adam", "clip": 1e-3})
-    phase.run(phase.build(found.parameters, 0, 0, 1), found, 1, 0)
+    phase.stepper.run(phase.stepper.configure(found.parameters, Tuning()), [], found, 1, 0)
     assert float(found.parameters[0].grad.norm()) == pytest.approx(1e-3, rel=1e-3)
 
 

@@ -40,13 +40,13 @@ def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
 
     points = torch.rand(2, 500, dtype=torch.float64) * torch.tensor([[0.4], [1]]) + torch.tensor([[1e-3], [-0.4]])
     if form == "classic":
-        monkeypatch.setattr(model.form, "fields", fields)
+        monkeypatch.setattr(model.window, "fields", fields)
     else:
-        monkeypatch.setattr(model.form, "_potential", potential)
+        monkeypatch.setattr(model.window, "_potential", potential)
         epsilon = epsilon * 0.4 / points[0]  # this form multiplies it by t / t_end
-    torch.testing.assert_close(model.form.state(points, {}), fields(Jet(points[:1]), Jet(points[1:]))[0].value)
-    assert max(r.abs().max() for r in model.form.interior(points, {}, epsilon, a).values()) < 1e-12
-    assert model.form.interior(points, {}, 2 * epsilon, a)["relaxation"].abs().max() > 1e-2
+    torch.testing.assert_close(model.window.state(points, {}), fields(Jet(points[:1]), Jet(points[1:]))[0].value)
+    assert max(r.abs().max() for r in model.window.interior(points, {}, epsilon, a).values()) < 1e-12
+    assert model.window.interior(points, {}, 2 * epsilon, a)["relaxation"].abs().max() > 1e-2
 
 
 @pytest.mark.parametrize("boundary", ["open", "periodic", {"left": 2}])

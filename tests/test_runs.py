@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -61,7 +62,7 @@ class KeepEveryRound(Callback):
 
 @pytest.mark.parametrize("kind", ["shock", "ride"])
 def test_resume_from_every_round_is_bit_for_bit(kind, monkeypatch):
-    monkeypatch.setattr("pinns.callbacks.report.pixels", lambda draw: None)
+    monkeypatch.setattr("pinns.callbacks.report.pixels", lambda draw: np.zeros((1, 1, 3), "uint8"))
     model, settings = (shock(), shock_settings()) if kind == "shock" else (ride(), {"schedule": [Curriculum(2)]})
     fit(model, callbacks=[KeepEveryRound()], **settings)
     rounds = sorted(Path().glob("round_*"))
@@ -159,8 +160,8 @@ def test_a_finished_run_trains_nothing_but_can_be_extended(capsys):
 
 def test_a_refused_resume_leaves_the_run_as_it_was(capsys):
     fit(shock(), **shock_settings())
-    assert main(["fit", "--ckpt_path", "run", "--model.t_end=0.6"]) == 2
-    assert "only a run with EpsilonMarching" in capsys.readouterr().err
+    assert main(["fit", "--ckpt_path", "run", "--model.t_end=0.3"]) == 2
+    assert "it can only rise" in capsys.readouterr().err
     assert main(["fit", "--ckpt_path", "run", "--trainer.max_epochs=1"]) == 2
     assert main(["fit", "--ckpt_path", "run", "--trainer.max_epochs=12"]) == 2
     assert "counts over the whole run" in capsys.readouterr().err

@@ -97,7 +97,7 @@ def test_a_hard_window_is_halved_and_the_next_goes_on_from_it():
     model = ShockPINN(**SHOCK | QUICK, epsilon_end=2e-4)
     solution, found = fit(model, schedule=[EpsilonMarching(limit=1e-30, windows=2)])
     assert found["windows"] == 2
-    assert sorted({stage["end"] for stage in found["stages"]}) == [0.2, 0.4]
+    assert [(window.start, window.end) for window in model.timeline.windows] == [(0, 0.2), (0.2, 0.4)]
     for t in (0.1, 0.2, 0.21, 0.4):
         assert 2 * np.abs(solution(t, X)[:, 0] - (t / 2 > X)).mean() < 2e-3
 

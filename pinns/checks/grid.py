@@ -3,21 +3,38 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import torch
 
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
+from pinns.problems.constants import Constants
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pinns.models.engine import PINN
+
+class Fit(Protocol):
+    """What a check may know of a model."""
+
+    domain: dict[str, tuple[float, float]]
+    variables: list[str]
+    constants: Constants
+    tolerance: float
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def __call__(self, points: torch.Tensor) -> torch.Tensor: ...
+
+    def solved(self) -> dict[str, tuple[float, float]]: ...
+
+    def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None: ...
 
 
-def grid(model: PINN, constants: dict[str, float]) -> np.ndarray:
+def grid(model: Fit, constants: dict[str, float]) -> np.ndarray:
     """Even points [coordinates, then ranging constants; n] over what was solved."""
     ends = model.solved().values()
     size = 2001 if len(ends) == 1 else 1 + 2 * round(40_000 ** (1 / len(ends)) / 2)
@@ -25,7 +42,7 @@ def grid(model: PINN, constants: dict[str, float]) -> np.ndarray:
     return np.stack(np.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
 
 
-def evaluate(model: PINN, points: np.ndarray) -> np.ndarray:
+def evaluate(model: Fit, points: np.ndarray) -> np.ndarray:
     return in_chunks(model, torch.from_numpy(points).to(model.device)).cpu().numpy()
 
 
@@ -35,13 +52,13 @@ def relative_l2(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean((found - reference) ** 2, -1)) / np.where(size > 0, size, 1)
 
 
-def check_on_grid(model: PINN) -> Outcome:
+def check_on_grid(model: Fit) -> Outcome:
     outcome, _, among = worst_case(model.constants, partial(_check, model), lambda found: found.error or 0)
     outcome.measure += among
     return outcome
 
 
-def _check(model: PINN, constants: dict[str, float]) -> Outcome:
+def _check(model: Fit, constants: dict[str, float]) -> Outcome:
     points, names = grid(model, constants), [*model.domain, *model.constants.ranges]
     found, reference = evaluate(model, points), model.reference(points[: len(model.domain)], constants)
     table = dict(zip([*names, *model.variables], [*points, *found], strict=True))
@@ -54,7 +71,7 @@ def _check(model: PINN, constants: dict[str, float]) -> Outcome:
     return Outcome(float(errors.max()), "relative L2 against the reference", errors=named, table=table, draw=draw)
 
 
-def _draw(model: PINN, points: np.ndarray, found: np.ndarray, reference: np.ndarray | None, figure: Figure) -> None:
+def _draw(model: Fit, points: np.ndarray, found: np.ndarray, reference: np.ndarray | None, figure: Figure) -> None:
     """Each variable, and beside it its error: as curves, or as a map over the first two coordinates."""
     figure.set_size_inches(11, 3.2 * len(found))
     figure.set_layout_engine("constrained")

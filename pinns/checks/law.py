@@ -3,44 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pinns.ansatz.relaxation import Relaxation
+from pinns.ansatz.timeline import Timeline
 from pinns.checks import law_plots as plots
+from pinns.checks.grid import Fit
+from pinns.checks.law_plots import Profile
 from pinns.checks.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import equidistribute
 from pinns.problems.laws.probing import linspace
+from pinns.problems.laws.problem import Problem
 from pinns.references.exact import Exact, exact_solution
 from pinns.references.finite_volume import finite_volume
-
-if TYPE_CHECKING:
-    from pinns.models.shock import ShockPINN
+from pinns.training.progress import Progress
 
 TIMES = 4
 MOST_CELLS = 6400
 RATE_STAGES = 5
 
 
-@dataclass
-class Profile:
-    """The conserved quantities [variables, n] of the fit and the reference, on cells at one time."""
+class LawFit(Fit, Protocol):
+    problem: Problem
+    x_range: tuple[float, float]
+    progress: Progress
+    timeline: Timeline[Relaxation]
 
-    t: float
-    x: Tensor
-    dx: Tensor
-    fit: Tensor
-    reference: Tensor
+    def window_history(self) -> list[dict[str, float]]: ...
+
+    def conserved(self, points: Tensor) -> Tensor: ...
+
+    def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]: ...
 
 
 class Referee:
-    def __init__(self, model: ShockPINN, cells: int) -> None:
+    def __init__(self, model: LawFit, cells: int) -> None:
         self.model, self.cells = model, cells
         self._exact: dict[tuple[float, ...], Exact | None] = {}
         self._volumes: dict[tuple[float, ...], Tensor] = {}
@@ -101,7 +105,11 @@ class Referee:
     def glance(self) -> Outcome:
         c = self.model.constants.values()
         profile = self.profile(TIMES - 1, c, self.cells, size=2000)
-        return Outcome(None, errors=self.measures(profile, c), draw=partial(plots.stage, profile, self.model.stage))
+        return Outcome(
+            None,
+            errors=self.measures(profile, c),
+            draw=partial(plots.stage, profile, self.model.progress.stage.summary()),
+        )
 
     def judge(self, c: dict[str, float]) -> tuple[float, float, list[Profile]]:
         """The worst relative L1 error over variables and times, the reference's own, and the profiles."""
@@ -115,9 +123,9 @@ class Referee:
             # The error of first order at jumps is about the change from half as many cells, averaged in pairs.
             fine, coarse = (self.volumes(c, self.times(), n) for n in (cells - cells % 2, cells // 2))
             change = (fine.unflatten(2, (-1, 2)).mean(3) - coarse).abs().mean(2) * model.problem.length
-            doubt = float((change / size).max())
-            if not abs(error - model.tolerance) < doubt or 2 * cells > MOST_CELLS:
-                return error, doubt, profiles
+            uncertainty = float((change / size).max())
+            if not abs(error - model.tolerance) < uncertainty or 2 * cells > MOST_CELLS:
+                return error, uncertainty, profiles
             cells *= 2
 
     def _size(self, profiles: list[Profile], c: dict[str, float]) -> Tensor:
@@ -132,7 +140,7 @@ class Referee:
 
     def final(self) -> Outcome:
         model = self.model
-        (error, doubt, profiles), c, among = worst_case(model.constants, self.judge, lambda verdict: verdict[0])
+        (error, uncertainty, profiles), c, among = worst_case(model.constants, self.judge, lambda verdict: verdict[0])
         against = "the exact solution" if self.exact(c) else f"WENO5 on {len(profiles[0].x)} cells"
         errors, rate, lines = self.measures(profiles[-1], c), self.rate(), []
         lines.append(
@@ -151,9 +159,9 @@ class Referee:
         return Outcome(
             error,
             f"relative L1 against {against}{among}",
-            doubt,
+            uncertainty,
             errors,
-            {"rate": rate, "windows": len(model.forms), "reference": against},
+            {"rate": rate, "windows": len(model.timeline.windows), "reference": against},
             lines,
             {name: column.numpy() for name, column in zip(names, columns, strict=True)},
             partial(plots.solution, model.variables, profiles, primitive, solution, self._last_window(), rate),
@@ -161,8 +169,7 @@ class Referee:
         )
 
     def _last_window(self) -> list[dict[str, float]]:
-        window = len(self.model.forms) - 1
-        return [stage for stage in self.model.progress.history if stage.get("window", 0) == window and stage.get("l1")]
+        return [stage for stage in self.model.window_history() if stage.get("l1")]
 
     def rate(self) -> dict[str, float]:
         """The slopes of log error against log epsilon over the last stages."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from pinns.checks.law import Profile
+
+@dataclass
+class Profile:
+    """The conserved quantities [variables, n] of the fit and the reference, on cells at one time."""
+
+    t: float
+    x: Tensor
+    dx: Tensor
+    fit: Tensor
+    reference: Tensor
 
 
 def stage(profile: Profile, settings: dict[str, float], figure: Figure) -> None:

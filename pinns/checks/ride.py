@@ -3,33 +3,47 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
+from pinns.ansatz.geometry import Geometry, Surrogate
+from pinns.ansatz.timeline import Timeline
+from pinns.ansatz.trajectory import Trajectory
 from pinns.checks import ride_plots as plots
-from pinns.checks.grid import relative_l2
+from pinns.checks.grid import Fit, relative_l2
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
+from pinns.problems.measurements import Measurements
 from pinns.problems.tracks import car
 from pinns.problems.tracks.track import Track
-
-if TYPE_CHECKING:
-    from pinns.models.ride import TrackPINN
 
 TIMES = 2001
 PER_WINDOW = 40
 
 
-def check_ride(model: TrackPINN) -> Outcome:
-    if not model.progress.windows:
-        return Outcome(None)
+class RideFit(Fit, Protocol):
+    track: Track
+    geometry: Geometry
+    timeline: Timeline[Trajectory]
+    measurements: Measurements | None
+    s0: float
+    t_end: float
+    marches: bool
+
+    @property
+    def outcome(self) -> str | None: ...
+
+    def observe(self, points: torch.Tensor) -> torch.Tensor: ...
+
+
+def check_ride(model: RideFit) -> Outcome:
     (errors, truth), c, among = worst_case(model.constants, partial(_compare, model), lambda found: _error(found[0]))
-    end, track = model.window["end"], model.track
-    table = _table(model, np.linspace(0, end, max(TIMES, PER_WINDOW * len(model.progress.windows))), c)
-    turns = [w["start"] for w in model.progress.windows if w.get("turned") and "outcome" not in w]
-    if not model.window["direction"] and not turns:  # one network turns without a new window
+    end, track = model.timeline.current.end, model.track
+    table = _table(model, np.linspace(0, end, max(TIMES, PER_WINDOW * len(model.timeline.windows))), c)
+    turns = [window.start for window in model.timeline.windows if window.entry.event == car.TURNED]
+    if not model.timeline.current.entry.mode:  # one network turns without a new window
         moving = np.abs(table["v"]) > 1e-3 * np.abs(table["v"]).max()
         turns = table["t"][moving][1:][np.diff(np.sign(table["v"][moving])) != 0].tolist()
     events = [(t, car.TURNED) for t in turns] + ([(end, model.outcome)] if model.outcome else [])
@@ -61,15 +75,15 @@ def _error(errors: dict[str, float]) -> float:
     return float(np.max([errors["l2_v"], errors["ride_time"]]))
 
 
-def _compare(model: TrackPINN, c: dict[str, float]) -> tuple[dict[str, float], car.Ride]:
-    truth, end = car.classical_ride(model.track, model.s0, model.t_end, c), model.window["end"]
+def _compare(model: RideFit, c: dict[str, float]) -> tuple[dict[str, float], car.Ride]:
+    truth, end = car.classical_ride(model.track, model.s0, model.t_end, c), model.timeline.current.end
     t = np.linspace(0, min(end, truth.end), TIMES)
     found = in_chunks(model.observe, model.constants.points(c, torch.from_numpy(t))).cpu().numpy()
     distance, v = relative_l2(found, truth.state(t) - [[model.s0], [0]]).tolist()
     return {"l2_v": v, "l2_distance": distance, "ride_time": abs(end - truth.end) / (max(end, truth.end) or 1)}, truth
 
 
-def _table(model: TrackPINN, t: np.ndarray, c: dict[str, float]) -> dict[str, np.ndarray]:
+def _table(model: RideFit, t: np.ndarray, c: dict[str, float]) -> dict[str, np.ndarray]:
     points = model.constants.points(c, torch.from_numpy(t))
     (distance, v), (u, _) = (in_chunks(function, points).cpu().numpy() for function in (model.observe, model))
     s = model.track.onto(distance + model.s0)
@@ -120,12 +134,12 @@ def _summary(facts: dict[str, Any], turns: int) -> list[str]:
     ]
 
 
-def _remedy(model: TrackPINN, truth: car.Ride) -> str:
+def _remedy(model: RideFit, truth: car.Ride) -> str:
     if truth.outcome != model.outcome:
         start = f"DOP853 has the car {truth.outcome or 'still moving'} at t = {truth.end:.6g}. "
     else:
         start = ""
-    if model.init_args["geometry"] != "exact":
+    if isinstance(model.geometry, Surrogate):
         return start + "Try geometry: exact, or a larger surrogate."
     if not model.marches:
         return start + "One network has its limits: try a larger width or a smaller t_end."

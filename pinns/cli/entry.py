@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pinns import configs
 from pinns.cli.request import Request
 from pinns.errors import FitError, InputError, one_of, require
-from pinns.io.folders import is_first_rank
+from pinns.io.console import say
 
 USAGE = """usage: pinns COMMAND [options]
 
@@ -19,7 +19,7 @@ USAGE = """usage: pinns COMMAND [options]
   pinns predict --ckpt_path RUN                    the solution on a grid, as CSV
 
 `pinns fit --help` lists every option, and `pinns fit --model.help pinns.ShockPINN` those of a model.
-Exit status: 0 ok; 1 inaccurate, diverged, interrupted or not saved; 2 bad input."""
+Exit status: 0 ok or unchecked; 1 inaccurate, diverged, interrupted or not saved; 2 bad input."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -45,8 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             gc.enable()
             run(command, request)
     except (InputError, FitError, OSError) as error:
-        if is_first_rank() or not isinstance(error, FitError):  # all ranks share a FitError
-            print(f"pinns: {error}", file=sys.stderr)
+        say(f"pinns: {error}", sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("pinns: interrupted", file=sys.stderr)

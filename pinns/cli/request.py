@@ -1,15 +1,14 @@
-"""A command line, read and checked as far as that can be done before PyTorch loads."""
+"""A command line, read as far as that can be done before PyTorch loads."""
 
 import argparse
-import ast
 import re
 from pathlib import Path
 from typing import Any
 
-from pinns import HOMES, configs
-from pinns.errors import one_of
+from pinns import configs
+from pinns.errors import InputError, require
 
-PARSER_KEYS = ("help", "class_path", "init_args", "dict_kwargs")
+DATA_OPTION = re.compile(r"--data\.(?:init_args\.)?(?!class_path|help)(\w+)(?:=(.*))?", re.DOTALL)
 
 
 class Request:
@@ -22,32 +21,35 @@ class Request:
         parser.add_argument("--trust", action="store_true")
         known, self.overrides = parser.parse_known_args(given)
         self.configs = [configs.read(name) for name in known.config]
-        _check_model_keys(self.configs, self.overrides)
         self.name = Path(known.config[0]).stem if known.config else None
-        self.ckpt_path = known.ckpt_path or next((c["ckpt_path"] for c in self.configs if c.get("ckpt_path")), None)
+        in_configs = [config.pop("ckpt_path", None) for config in self.configs]
+        self.ckpt_path: str = known.ckpt_path or next(filter(None, in_configs), "")
         self.trust: bool = known.trust
 
+    def take_data_arguments(self) -> dict[str, Any]:
+        """Remove the arguments for a DataModule that nothing names. They are meant for the model's default."""
+        sections = [config.get("data") or {} for config in self.configs]
+        named = any(not isinstance(section, dict) or "class_path" in section for section in sections)
+        if named or any(re.match(r"--data(\.class_path)?(=|$)", word) for word in self.overrides):
+            return {}
+        arguments: dict[str, Any] = {}
+        for config, section in zip(self.configs, sections, strict=True):
+            arguments |= section.get("init_args", section)
+            config.pop("data", None)
+        words, self.overrides = iter(self.overrides), []
+        for word in words:
+            if option := DATA_OPTION.fullmatch(word):
+                text = option[2] or next(words, "")
+                require(text, f"{word} needs a value")
+                arguments[option[1]] = parse_value(text)
+            else:
+                self.overrides.append(word)
+        return arguments
 
-def _check_model_keys(given: list[dict[str, Any]], overrides: list[str]) -> None:
-    """Only where one of our classes is plainly meant. All else is left to the parser."""
-    models = [config["model"] for config in given if "model" in config]
-    plain = all(isinstance(model, dict) and isinstance(model.get("init_args", {}), dict) for model in models)
-    if not plain or any(re.match(r"--model(\.class_path)?(=|$)", word) for word in overrides):
-        return
-    paths = {str(model["class_path"]) for model in models if "class_path" in model}
-    if len(paths) == 1 and (known := _arguments(*paths)):
-        typed = [found[1] for word in overrides if (found := re.match(r"--model\.(?:init_args\.)?(\w+)", word))]
-        for key in [*(key for model in models for key in model.get("init_args", {})), *typed]:
-            if key not in PARSER_KEYS:
-                one_of("model argument", key, known)
 
-
-def _arguments(class_path: str) -> list[str]:
-    """Those of one of our models, from its source."""
-    homes = {f"pinns.{name}": home for home, names in HOMES.items() for name in names if home.startswith("models.")}
-    if class_path not in homes:
-        return []
-    module = ast.parse((Path(__file__).parents[1] / f"{homes[class_path].replace('.', '/')}.py").read_bytes())
-    classes = [node for node in module.body if isinstance(node, ast.ClassDef) and class_path == f"pinns.{node.name}"]
-    methods = [node for each in classes for node in each.body if isinstance(node, ast.FunctionDef)]
-    return [argument.arg for node in methods if node.name == "__init__" for argument in node.args.args[1:]]
+def parse_value(text: str) -> Any:
+    """A value on the command line, read as a config would read it."""
+    try:
+        return configs.parse(text)
+    except (configs.YAMLError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"cannot read {text[:80]!r}: {error}") from None

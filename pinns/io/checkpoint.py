@@ -8,20 +8,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from lightning_utilities.core.apply_func import apply_to_collection
 
 from pinns.errors import InputError, require
+from pinns.io import migrations
 from pinns.io.configured import build, restoring
 from pinns.io.files import write_whole
-from pinns.io.folders import CHECKPOINT
+from pinns.io.folders import CHECKPOINT, read_metrics
 
-FORMAT = 1
+FORMAT = 2
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
     found = Path(path).expanduser()
     found = found / CHECKPOINT if found.is_dir() else found
-    require(found.is_file(), f"there is no checkpoint at {found}")
+    advice = (
+        " Its fit ended before the first one, so give the same command again." if read_metrics(found.parent) else ""
+    )
+    require(found.is_file(), f"there is no checkpoint at {found}.{advice if found.name == CHECKPOINT else ''}")
     return found
 
 
@@ -47,12 +53,18 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     return contents
 
 
+def seed_of(contents: dict[str, Any]) -> int:
+    state = contents["state_dict"]["_extra_state"]
+    return state["seed"] if contents["pinns"]["format"] == 1 else state["progress"]["seed"]
+
+
 def rebuild(contents: dict[str, Any], base: type, trust: bool) -> Any:
     """The model that a checkpoint holds, which must be a `base`."""
     try:
         with restoring(contents["pinns"]["files"], trust), torch.random.fork_rng(devices=[]):
             model = build(contents["pinns"]["model"], base)
-            model.double().load_state_dict(contents["state_dict"])
+            migrations.upgrade(contents, model.double())
+            model.load_state_dict(contents["state_dict"])
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"the checkpoint does not fit its own model ({type(error).__name__}: {error})") from None
     return model
@@ -60,6 +72,7 @@ def rebuild(contents: dict[str, Any], base: type, trust: bool) -> Any:
 
 def refuse_other_problem(contents: dict[str, Any], model: dict[str, Any], extendable: Mapping[str, int]) -> None:
     """Weights belong to one problem: on resume only the `extendable` arguments may differ."""
+    require("pinns" in contents, "the checkpoint was not written by pinns")
     saved = contents["pinns"]["model"]
     names = [description["class_path"].rpartition(".")[2] for description in (saved, model)]
     require(names[0] == names[1], f"the checkpoint holds a {names[0]}, not a {names[1]}")
@@ -74,7 +87,9 @@ def refuse_other_problem(contents: dict[str, Any], model: dict[str, Any], extend
             require((new - old) * extendable[name] >= 0, f"{change}; it can only {way}")
 
 
-def write(path: Path, contents: dict[str, Any]) -> None:
+def write(path: Path, contents: dict[str, Any], patience: float) -> None:
     buffer = io.BytesIO()
-    torch.save(contents, buffer)
-    write_whole(path, buffer.getvalue())
+    # A NumPy number would be a Python object to the reader. These parts hold what users pass in.
+    theirs = {key: contents[key] for key in ("callbacks", "lr_schedulers", "optimizer_states") if key in contents}
+    torch.save(contents | apply_to_collection(theirs, np.generic, np.generic.item), buffer)
+    write_whole(path, buffer.getvalue(), patience)

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pinns.errors import InputError, require
+from pinns.errors import InputError, one_of, require
 
 OPAQUE = "<a Python object>"
 PACKAGES = ("pinns", "pinns.callbacks", "pinns.datamodules")
@@ -48,8 +48,13 @@ def plain(value: Any) -> Any:
     """`value` as the dicts, lists, strings and numbers that YAML, JSON and a safe checkpoint can hold."""
     if isinstance(value, Configured):
         return value.describe()
+    if isinstance(value, type):
+        return {"class_path": class_path(value)}
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        found = {plain(key): plain(item) for key, item in value.items()}
+        if isinstance(value.get("class_path"), type):
+            found |= found["class_path"]
+        return found
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple):
@@ -90,6 +95,14 @@ def restoring(files: dict[str, Any], trusted: bool) -> Iterator[None]:
         _source.reset(token)
 
 
+@contextmanager
+def distrusting() -> Iterator[None]:
+    """Take in a checkpoint's state. Unless it is being restored with trust, it may not import anything."""
+    source = _source.get() or _Source(trusted=False)
+    with restoring(source.files, source.trusted):
+        yield
+
+
 def recall(key: str, read: Callable[[], Any]) -> Any:
     """What the checkpoint being restored holds for a file; without one, the result of reading it."""
     source = _source.get() or _Source()
@@ -116,8 +129,39 @@ def import_class(path: object, base: type) -> type:
     return cls
 
 
+@dataclass(frozen=True)
+class Blueprint:
+    """A class with some of its arguments, from a description."""
+
+    cls: type
+    arguments: dict[str, Any]
+    label: str  # where the description stood, for messages
+
+    @classmethod
+    def of(cls, description: Any, base: type, label: str) -> Self:
+        """`description` may also be just the class, or its path."""
+        description = {"class_path": description} if isinstance(description, str) else plain(description)
+        shape = (
+            f"{label} must be a class or {{class_path: ..., init_args: ...}}, so that a checkpoint can build it again"
+        )
+        require(isinstance(description, dict), shape)
+        for key in description:
+            one_of(f"key in {label}:", key, ["class_path", "init_args"])
+        found, arguments = import_class(description.get("class_path"), base), description.get("init_args") or {}
+        require(isinstance(arguments, dict), shape)
+        for name, value in arguments.items():
+            opaque = f"{found.__name__}({name}=...) was a Python object; create it inside __init__ instead"
+            require(value != OPAQUE, opaque)
+        return cls(found, arguments, label)
+
+    def build(self, *given: Any, **named: Any) -> Any:
+        try:
+            return self.cls(*given, **self.arguments | named)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.label}: cannot make {self.cls.__name__} ({error})") from None
+
+
 def build(description: Mapping[str, Any], base: type) -> Any:
-    cls, arguments = import_class(description.get("class_path"), base), description.get("init_args") or {}
-    for name, value in arguments.items():
-        require(value != OPAQUE, f"{cls.__name__}({name}=...) was a Python object; create it inside __init__ instead")
-    return cls(**arguments)
+    return Blueprint.of(description, base, "class_path").build()

@@ -1,29 +1,35 @@
 """The LightningModule for initial-value problems y' = rates(t, y).
 
 Time is covered by windows. Each has a small network, starts exactly where the last one ended, and is frozen
-once it is good. A window is plain data in `progress.windows`; the last one is in training. In the classic
-form there is one window, whose end moves out.
+once it is good. A window ends early at an event. In the classic form there is one window, whose end moves out.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinns.errors import number, one_of, require
-from pinns.models.engine import PINN
+from pinns import limits
+from pinns.ansatz.network import Description, mlp
+from pinns.ansatz.timeline import Timeline
+from pinns.ansatz.trajectory import KINDS, HandOver, Scales, Trajectory
+from pinns.errors import InputError, duration, number, one_of, require
+from pinns.io.configured import plain
+from pinns.models.marching import MarchingPINN
+from pinns.numerics.events import first_event
 from pinns.numerics.jets import Jet
-from pinns.numerics.networks import MLP
-from pinns.numerics.piecewise import by_window
 from pinns.problems.constants import Bounds, Named
+from pinns.references.ode import Motion, classical_motion
 from pinns.training.phases import PhaseSettings
 
-Window = dict[str, Any]
+LEAST_SPREAD = 1e-3  # of a variable's change in one pace; it scales an input that may not vary at all
+EVENT_BEFORE_DATA = 0.95  # an event before this share of the measured time only shows that the constants are wrong
 
 
-class ODEPINN(PINN):
+class ODEPINN(MarchingPINN[Trajectory]):
     """Subclass this with `rates`. The check, by DOP853 on the same rates, comes with it.
 
     Args:
@@ -42,9 +48,11 @@ class ODEPINN(PINN):
         depth: Hidden layers. By default it follows from the problem.
         phases: The optimisers of each stage, in order.
         tolerance: The largest relative L2 error with which a fit ends `ok`.
+        network: A module of your own in place of ours, as {class_path, init_args}.
+        columns: The heading in a table of each name that is headed otherwise, such as {t: clock}.
     """
 
-    scales: Tensor
+    fits_surrogate = False  # whether a stage that trains the part "surrogate" comes first
 
     def __init__(
         self,
@@ -63,71 +71,64 @@ class ODEPINN(PINN):
         depth: int | None = None,
         phases: PhaseSettings | None = None,
         tolerance: float = 1e-3,
+        network: dict | None = None,
+        columns: Mapping[str, str] | None = None,
     ) -> None:
-        self.t_end = number("t_end", t_end, above=0)
+        self.t_end = duration("t_end", t_end)
         one_of("form", form, ["windows", "classic"])
         one_of("initial_condition", initial_condition, ["hard", "soft"])
         require(initial_condition == "hard" or form == "classic", "initial_condition: soft needs form: classic")
-        # A frozen window would be wrong as soon as an unknown constant moved.
-        self.marches, self.classic = form == "windows" and not unknown, form == "classic"
-        # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
-        plain = not (self.classic or ranges)
-        self.first_damping = 1e-13 if plain else self.first_damping
+        require(not network or (width, depth) == (None, None), "width and depth are for our network; drop them")
+        self.classic = form == "classic"
+        self.marches = not (self.classic or unknown)  # a frozen window would be wrong as soon as a constant moved
+        self.kind = initial_condition if self.classic else "segment"
         self.prefers_cpu = not ranges
+        # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
+        nearly_linear = not (self.classic or ranges or network)
+        if nearly_linear:
+            self.first_damping = 1e-13
         if phases is None:
-            steps, round_ = 24 if plain and not unknown else 150, 4 if unknown else 12
+            steps, round_ = 24 if nearly_linear and not unknown else 150, 4 if unknown else 12
             phases = [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
-        super().__init__(
-            {"t": (0, self.t_end)}, list(start), constants, unknown, measurements, ranges, phases, tolerance
-        )
-        self.start, self.soft, size = dict(start), initial_condition == "soft", len(start)
-        self.pace = number("pace", pace or self.t_end / 16, above=0)
-        scales, start_weights = ([1.0] * size if given is None else list(given) for given in (scales, start_weights))
-        require(len(scales) == len(start_weights) == size, "scales and start_weights need one number for each variable")
-        self.start_weights = [number("the weight of a start", w, above=0) for w in start_weights]
-        self.register_buffer("scales", torch.tensor(scales, dtype=torch.float64)[:, None], False)
-        self._shape, self._given = (1 + (len(ranges) + size if ranges else 0), size), (width, depth)
-        self.set_scales(self.scales[:, 0].tolist(), self.pace)
+        domain = {"t": (0.0, self.t_end)}
+        super().__init__(domain, list(start), constants, unknown, measurements, ranges, phases, tolerance, columns)
+        self.start, self.width, self.depth, self.network = dict(start), width, depth, plain(network)
+        self.start_weights = _one_each("start_weights", start_weights, len(start))
+        self.set_scales(_one_each("scales", scales, len(start)), pace or self.t_end / 16)
 
     def set_scales(self, scales: Sequence[float], pace: float) -> None:
-        """Set the scales, and make the network that suits them."""
-        self.scales, self.pace = self.scales.new_tensor(scales)[:, None], pace
-        if self.classic or self.constants.ranges:
-            usual = (32, 3) if self.classic else (20, 2)
-        else:
-            usual = (48 if self.marches else min(48 + round(24 * self.t_end / pace), 600), 1)
-        width, depth = (own if own is not None else each for own, each in zip(self._given, usual, strict=True))
-        self.net = MLP(*self._shape, width, depth, gain=max(width / 10, 2) if depth == 1 else 4 if self.classic else 2)
+        """Set the usual size of each rate and the pace, before the fit."""
+        self.scales, self.pace = [float(scale) for scale in scales], number("pace", pace, above=0)
+        too_long = f"t_end is over {limits.PACES:,} times the {self.pace:.3g} in which the motion changes; lower it"
+        require(self.t_end <= limits.PACES * self.pace, too_long)
+        states = self.first_state(self._corners(0.0)).detach()
+        entry, still = HandOver(states[:, 0].tolist()), [0.0] * len(self.scales)
+        self.timeline = Timeline([self._window((0.0, 0.0), entry, self._scales(self.t_end, still, states))])
 
     # What a problem defines.
 
     def rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
-        """dy/dt [variables, n]."""
+        """dy/dt [variables, n]. `c` holds the constants, and the mode that `launch` set."""
         raise NotImplementedError
 
     def guards(self, y: Tensor) -> dict[str, Tensor]:
         """Events, each as a function [n] that turns negative when it happens. A window ends at an event."""
         return {}
 
-    def launch(self, window: Window, event: str | None) -> str | None:
-        """Prepare a new window after an event, or name the outcome with which the motion is over."""
-        return event
+    def events(self, y: Tensor, c: Named) -> dict[str, Tensor]:
+        """The same, for guards that depend on the constants or the mode."""
+        return self.guards(y)
+
+    def launch(self, arrival: HandOver) -> HandOver:
+        """How the motion goes on from its start or from the end of a window. By default any event ends it."""
+        return replace(arrival, outcome=arrival.event)
 
     # The solution.
 
     @property
-    def window(self) -> Window:
-        return self.progress.windows[-1]
-
-    @property
-    def trained_window(self) -> Window:
-        """The current window; once the motion is over, the last one in which there was any."""
-        return next((each for each in reversed(self.progress.windows) if each["end"] > each["start"]), self.window)
-
-    @property
     def outcome(self) -> str | None:
         """The event with which the motion ended, if it did."""
-        return self.window.get("outcome") if self.progress.windows else None
+        return self.window.exit.outcome if self.window.exit else None
 
     def is_complete(self) -> bool:
         return bool(self.outcome) or super().is_complete()
@@ -136,35 +137,21 @@ class ODEPINN(PINN):
         c, zero = self.constants(points), torch.zeros_like(points[0])
         return torch.stack([zero + (c[value] if isinstance(value, str) else value) for value in self.start.values()])
 
-    def trajectory(self, window: Window, t: Jet, origin: Tensor, points: Tensor) -> Jet:
-        """y in a window that starts from `origin` [variables, n or 1]."""
-        elapsed, given = t - window["start"], {key: window[key].to(points) for key in ("state", "rate", "spread")}
-        inputs = [elapsed * (2 / window["span"]) - 1.0]
-        if self.constants.ranges:
-            inputs.append(
-                t.constant(torch.cat([self.constants.features(points), (origin - given["state"]) / given["spread"]]))
-            )
-        out = self.net(*inputs, weights=window["weights"].to(points) if "weights" in window else None) * self.scales
-        if self.soft:
-            return out * self.pace + origin
-        if self.classic:
-            return (1.0 - (elapsed * (-1 / self.pace)).exp()) * out * self.pace + origin
-        return elapsed * (out + given["rate"]) + origin
-
     def state(self, points: Tensor) -> Tensor:
-        """y [variables, n] at points [t, then ranging constants; n]."""
-        windows = self.progress.windows
+        """y [variables, n] at points [t, then ranging constants; n]. After the last window it stays as it ended."""
 
-        def within(k: int, points: Tensor, origin: Tensor | None = None) -> Tensor:
-            t = Jet(points[:1].clamp(windows[k]["start"], windows[k]["end"] or None))
-            origin = windows[k]["state"].to(points) if origin is None else origin
-            return self.trajectory(windows[k], t, origin, points).value
+        def within(window: Trajectory, points: Tensor, origin: Tensor | None = None) -> Tensor:
+            t = Jet(points[:1].clamp(window.start, window.end))
+            return window(t, window.origin if origin is None else origin, points).value
 
-        if not (self.constants.ranges or self.constants.unknown):
-            return by_window([window["end"] for window in windows], within, points)
-        y = self.first_state(points)
-        for k in range(len(windows)):  # each start depends on the constants, so pass through all windows
-            y = within(k, points, y)
+        if self.constants.ranges or self.constants.unknown:
+            y = self.first_state(points)
+            for window in self.timeline.windows:  # each start depends on the constants, so pass through them all
+                y = within(window, points, y)
+            return y
+        y, last = self.timeline.evaluate(within, points), self.window
+        if last.exit is not None and last.exit.outcome:
+            y = torch.where(points[0] > last.end, points.new_tensor(last.exit.state)[:, None], y)
         return y
 
     def forward(self, points: Tensor) -> Tensor:
@@ -174,90 +161,145 @@ class ODEPINN(PINN):
         """Training points: below t go the rows of the window's start state, where that differs between them."""
         if not self.constants.ranges:
             return points
-        origin = self.state(torch.cat([torch.full_like(points[:1], self.window["start"]), points[1:]]))
-        return torch.cat([points[:1], self.first_state(points) if self.soft else origin, points[1:]])
+        at_start = torch.cat([torch.full_like(points[:1], self.window.start), points[1:]])
+        origin = self.state(at_start) if self.timeline.frozen else self.first_state(points)
+        return torch.cat([points[:1], origin, points[1:]])
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
-        window = self.trained_window
-        origin = window["state"].to(points)
-        if self.constants.ranges or self.constants.unknown:
-            origin = points[1 : 1 + len(origin)] if self.constants.ranges else self.first_state(points)
+        window = self.window
+        origin = window.origin
+        if self.constants.ranges:
+            origin = points[1 : 1 + len(origin)]
+        elif self.constants.unknown:
+            origin = self.first_state(points)
         (t,) = Jet.variables(points[:1])
-        y = self.trajectory(window, t, origin, points)
+        y = window(t, origin, points)
         if condition == "start":
             weights = points.new_tensor(self.start_weights)[:, None]
-            return {condition: weights.sqrt() * (y.value - origin) / (self.scales * self.pace)}
-        misfit = (y.first[0] - self.rates(points[0], y.value, self.constants(points))) / self.scales
-        return dict(zip(self.variables, misfit, strict=True))
+            return {condition: weights.sqrt() * (y.value - origin) / (window.rate_scale * window.scales.pace)}
+        rates = self.rates(points[0], y.value, {**self.constants(points), **window.entry.mode})
+        return dict(zip(self.variables, (y.first[0] - rates) / window.rate_scale, strict=True))
 
-    def solved(self) -> dict[str, tuple[float, float]]:
-        return {"t": (0.0, self.window["end"] if self.progress.windows else 0.0)}
+    # The windows.
 
-    def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
-        from scipy.integrate import solve_ivp
+    @torch.no_grad()
+    def start_fit(self) -> None:
+        """Set off from the first state."""
+        first = self.first_state(self._corners(0.0))[:, 0].tolist()
+        self.window.exit = self.ranks.agree(self.launch(HandOver(first)))
+
+    @torch.no_grad()
+    def close_stage(self) -> None:
+        """End the window at its first event, and note how the motion goes on."""
+        window, event = self.window, None
+        if not self.constants.ranges:
+            c: Named = {**self.constants.values(), **window.entry.mode}
+            end, event = first_event(
+                lambda t: self.events(self.state(t[None].to(self.device)), c), window.start, window.end
+            )
+            if self.measurements is not None and end < EVENT_BEFORE_DATA * self.measurements.last:
+                end, event = window.end, None
+            window.end, event = self.ranks.agree((end, event))
+        state = self.state(self._corners(window.end))[:, 0].tolist()
+        window.exit = self.ranks.agree(self.launch(HandOver(state, window.entry.mode, event)))
+
+    @torch.no_grad()
+    def next_window(self, end: float) -> Trajectory:
+        start, entry = self.window.end, self.window.exit
+        assert entry is not None
+        corners = self._corners(start)
+        states = self.state(corners) if start else self.first_state(corners)
+        c: Named = {**self.constants.values(), **entry.mode}
+        slope = self.rates(corners[0, :1], corners.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
+        span = end - start if self.marches else self.t_end
+        return self._window((start, end), entry, self.ranks.agree(self._scales(span, slope, states)))
+
+    def resized_window(self, end: float) -> Trajectory:
+        window = self.window
+        if not self.marches:  # the one network expands, and keeps what it has learnt
+            window.end, window.exit = end, None
+            return window
+        scales = replace(window.scales, span=end - window.start or window.scales.span)
+        return self._window((window.start, end), window.entry, scales)
+
+    def restored_window(self, settings: dict[str, Any]) -> Trajectory:
+        return Trajectory.restored(settings, self.constants)
+
+    def _window(self, interval: tuple[float, float], entry: HandOver, scales: Scales) -> Trajectory:
+        return KINDS[self.kind](interval, entry, scales, self.network or self._default_network(), self.constants)
+
+    def _scales(self, span: float, slope: list[float], states: Tensor) -> Scales:
+        """`states` are those at the window's start, for the middle and the corners of the ranges."""
+        least = LEAST_SPREAD * self.pace * states.new_tensor(self.scales)
+        spread = (states - states[:, :1]).abs().amax(1) + least
+        return Scales(span, self.pace, self.scales, slope, spread.tolist())
+
+    def _default_network(self) -> Description:
+        if self.classic:
+            width, depth = 32, 3
+        elif self.constants.ranges:
+            width, depth = 20, 2
+        elif self.marches:
+            width, depth = 48, 1
+        else:  # one layer for the whole span
+            width, depth = min(48 + round(24 * self.t_end / self.pace), 600), 1
+        width = width if self.width is None else self.width
+        depth = depth if self.depth is None else self.depth
+        if depth == 1:  # each unit's step is about as wide as the gap to the next
+            return mlp(width=width, depth=1, gain=max(width / 10, 2))
+        return mlp(width=width, depth=depth, gain=4 if self.classic else 2)
+
+    def _corners(self, t: float) -> Tensor:
+        """Points at one time, for the middle and the corners of the ranges."""
+        time = torch.tensor([t], dtype=torch.float64)
+        return torch.cat([self.constants.points(c, time) for c in self.constants.extremes()], 1)
+
+    # The check.
+
+    def classical(self, constants: dict[str, float], t_end: float, rtol: float = 1e-12) -> Motion:
+        def column(values: Any) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64, device=self.device)[:, None]
 
         def rates(t: float, y: np.ndarray) -> np.ndarray:
-            found = self.rates(self.scales.new_tensor([t]), self.scales.new_tensor(y[:, None]), dict(constants))
-            return found[:, 0].cpu().numpy()
+            return self.rates(column([t])[0], column(y), dict(constants))[:, 0].numpy(force=True)
 
-        start = [constants[value] if isinstance(value, str) else value for value in self.start.values()]
-        accuracy = 1e-13 * self.pace * self.scales.cpu()[:, 0].numpy()
-        found = solve_ivp(rates, (0, points.max()), start, "DOP853", dense_output=True, rtol=1e-12, atol=accuracy)
-        return found.sol(points[0])
+        def guards(y: np.ndarray) -> dict[str, float]:
+            return {name: float(guard) for name, guard in self.events(column(y), dict(constants)).items()}
+
+        start = np.array(
+            [constants[value] if isinstance(value, str) else value for value in self.start.values()], float
+        )
+        return classical_motion(rates, guards, start, t_end, self.pace * np.array(self.scales), rtol)
+
+    def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
+        return self.classical(constants, points[0].max() or self.t_end).state(points[0])
+
+    def check_ready(self) -> None:
+        super().check_ready()
+        if self.constants.ranges:
+            for c in self.constants.extremes():
+                self._refuse_event_over_ranges(c)
+
+    def _refuse_event_over_ranges(self, c: dict[str, float]) -> None:
+        time, event = self.first_classical_event(c)
+        if event:
+            where = ", ".join(f"{name} = {c[name]:g}" for name in self.constants.ranges)
+            raise InputError(
+                f"ranges: at {where} the motion has {event} after {time:.3g}. One fit cannot hold events "
+                "that differ across a range; lower t_end or narrow the range"
+            )
+
+    def first_classical_event(self, c: dict[str, float]) -> tuple[float, str | None]:
+        if not self.events(self.window.origin, dict(c)):
+            return self.t_end, None
+        motion = self.classical(c, self.t_end, rtol=1e-6)
+        return motion.end, motion.event
 
     def may_change(self) -> dict[str, int]:
         return super().may_change() | ({} if self.constants.unknown else {"t_end": 1})
 
-    # What the curriculum calls.
 
-    @torch.no_grad()
-    def open_window(self, span: float, event: str | None = None) -> bool:
-        """Freeze the current window, if there is one, and start the next. False if the motion is over."""
-        windows, settings = self.progress.windows, self.constants.extremes()
-        start = self.window["end"] if windows else 0.0
-        points = torch.cat([self.constants.points(c, self.scales.new_tensor([start])) for c in settings], 1)
-        states = (self.state(points) if windows else self.first_state(points)).cpu()
-        if windows:
-            self.window["weights"] = self.net.weights.detach().cpu().clone()
-        state = states[:, :1].clone()
-        spread = (states - state).abs().amax(1, keepdim=True) + 1e-3 * self.pace * self.scales.cpu()
-        windows.append(
-            {"start": start, "end": start, "span": span, "state": state, "spread": spread, "rate": 0 * state}
-        )
-        if outcome := self.launch(self.window, event):
-            self.window.update(outcome=outcome, weights=torch.zeros_like(self.net.weights, device="cpu"))
-            return False
-        rate = self.rates(points[0, :1], self.window["state"].to(points), dict(self.constants.values()))
-        self.window["rate"] = rate.cpu()
-        self.resize(span)
-        return True
-
-    def resize(self, span: float) -> None:
-        """Give the current window a new length, and a new network."""
-        self.window["span"], self.progress.damping = span, self.first_damping
-        self.set_end(self.window["start"] + span)
-        generator = torch.Generator().manual_seed(self.progress.seed + self.progress.step)
-        with torch.no_grad():
-            self.net.weights.copy_(self.net.draw(generator))
-
-    def set_end(self, end: float) -> None:
-        self.window["end"] = self.t_end if end > self.t_end * (1 - 1e-12) else end
-        self.progress.stage = {"start": self.window["start"], "end": self.window["end"]}
-
-    @torch.no_grad()
-    def first_event(self) -> tuple[float, str | None]:
-        """The time and name of the first event in the current window; without one, its end."""
-        low, high = self.window["start"], self.window["end"]
-        if self.constants.ranges:
-            return high, None
-        for _ in range(6):
-            t = torch.linspace(low, high, 257, dtype=torch.float64, device=self.device)[None]
-            y = self.state(t)
-            passed = [(int(k), name) for name, guard in self.guards(y).items() for k in (guard[1:] < 0).nonzero()[:1]]
-            if not passed:
-                return high, None
-            k, event = min(passed)
-            low, high = t[0, k : k + 2].tolist()
-            if high - low < 1e-11 * self.window["span"]:
-                break
-        return high, event
+def _one_each(name: str, given: Sequence[float] | None, size: int) -> list[float]:
+    values = [1.0] * size if given is None else [number(name, value, above=0) for value in given]
+    require(len(values) == size, f"{name} needs one number for each variable")
+    return values

@@ -1,5 +1,6 @@
 """The LightningModule for a car on a track."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,19 @@ import torch
 from torch import Tensor
 
 from pinns.ansatz.geometry import Geometry, Surrogate
+from pinns.ansatz.trajectory import HandOver
 from pinns.checks.outcome import Outcome
 from pinns.checks.ride import check_ride
 from pinns.errors import InputError, number, require
 from pinns.models import surrogate
-from pinns.models.ode import ODEPINN, Window
+from pinns.models.engine import Engine
+from pinns.models.ode import ODEPINN
 from pinns.models.surrogate import TrackSurrogate
 from pinns.problems.constants import Named
 from pinns.problems.tracks import car
 from pinns.problems.tracks.track import Track, TrackOptions, make_track
 from pinns.training.phases import Phase, PhaseSettings
+from pinns.training.stage import Stage
 
 
 class TrackPINN(ODEPINN):
@@ -50,6 +54,8 @@ class TrackPINN(ODEPINN):
         depth: Hidden layers. By default it follows from the problem.
         phases: The optimisers of each stage, in order.
         tolerance: The largest relative L2 error of v with which a fit ends `ok`.
+        network: A module of your own in place of ours, as {class_path, init_args}.
+        columns: The heading in a table of each name that is headed otherwise, such as {z: elev}.
     """
 
     def __init__(
@@ -81,6 +87,8 @@ class TrackPINN(ODEPINN):
         depth: int | None = None,
         phases: PhaseSettings | None = None,
         tolerance: float = 1e-3,
+        network: dict | None = None,
+        columns: dict[str, str] | None = None,
     ) -> None:
         constants = {"mass": mass, "drag_linear": drag_linear, "drag_quadratic": drag_quadratic}
         constants |= {"friction": friction, "g": g, "v0": v0}
@@ -98,6 +106,8 @@ class TrackPINN(ODEPINN):
             depth=depth,
             phases=phases,
             tolerance=tolerance,
+            network=network,
+            columns=columns,
         )
         settings = self.constants.extremes()
         for c in settings:
@@ -105,9 +115,9 @@ class TrackPINN(ODEPINN):
                 number(name, c[name], above=0)
             for name in ("drag_linear", "drag_quadratic", "friction"):
                 number(name, c[name], at_least=0)
-        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track), self.keep)
+        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track, columns), self.keep)
         self.fits_surrogate = geometry == "surrogate"
-        self.surrogate_phases = [Phase.of(each) for each in surrogate_phases or TrackSurrogate.default_phases]
+        self.surrogate_phases = tuple(Phase.of(each) for each in surrogate_phases or TrackSurrogate.default_phases)
         self.geometry = self._geometry(geometry)
         self.s0 = _starting_place(self.track, u0)
         self.start["u"] = self.geometry.place(self.s0)
@@ -130,11 +140,21 @@ class TrackPINN(ODEPINN):
 
     def trainable(self) -> list[Tensor]:
         """The surrogate in stage zero; after that it is frozen, and the rest trains."""
-        self.geometry.requires_grad_("surrogate" in self.stage)
-        return list(self.geometry.parameters()) if "surrogate" in self.stage else super().trainable()
+        in_stage_zero = self.stage.trains == "surrogate"
+        self.geometry.requires_grad_(in_stage_zero)
+        return list(self.geometry.parameters()) if in_stage_zero else super().trainable()
 
-    def plan(self) -> list[Phase]:
-        return self.surrogate_phases if "surrogate" in self.stage else self.phases
+    def prepare(self, stage: Stage) -> Stage:
+        if stage.trains != "surrogate":
+            return super().prepare(stage)
+        self.progress.damping = Engine.first_damping
+        return replace(stage, phases=self.surrogate_phases)
+
+    def close_stage(self) -> None:
+        if self.stage.trains == "surrogate":
+            self.start_fit()  # now on the slope that the car will feel
+        else:
+            super().close_stage()
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
         if isinstance(self.geometry, Surrogate) and condition == "track":
@@ -144,11 +164,11 @@ class TrackPINN(ODEPINN):
     def rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
         place, v = y
         stretch, slope = self.geometry(place)
-        return torch.stack([v / stretch, car.acceleration(slope, v, self.window["direction"] or v.sign(), c)])
+        return torch.stack([v / stretch, car.acceleration(slope, v, c.get("direction") or v.sign(), c)])
 
-    def guards(self, y: Tensor) -> dict[str, Tensor]:
-        (place, v), direction = y, self.window["direction"]
-        speed = float(self.scales[0]) * self.track.length
+    def events(self, y: Tensor, c: Named) -> dict[str, Tensor]:
+        (place, v), direction = y, c.get("direction", 0)
+        speed = self.scales[0] * self.track.length
         guards = {car.TURNED: direction * v + 1e-9 * speed} if direction else {}  # rounding at rest is no turn
         if not self.track.closed:
             # One network may stray over an end by its own error, so there the car must also be moving out.
@@ -156,22 +176,19 @@ class TrackPINN(ODEPINN):
             for way, name, room in ((1, car.FINISHED, 1 - place), (-1, car.ROLLED_BACK, place)):
                 if way in ways:
                     guards[name] = room if direction else torch.maximum(room, 1e-3 * speed - way * v)
-        return guards
+        return guards | self.guards(y)
 
-    def launch(self, window: Window, event: str | None) -> str | None:
-        window["direction"] = 0
+    def launch(self, arrival: HandOver) -> HandOver:
+        if arrival.event not in (None, car.TURNED):
+            return super().launch(arrival)
         if self.constants.ranges or self.constants.unknown:
-            return None
-        if event == car.TURNED:
-            window["state"][1], window["turned"] = 0.0, True
-        elif event:
-            return event
-        (place, v), friction = window["state"].to(self.device), self.constants.fixed["friction"]
-        direction, outcome = car.set_off(
-            float(place), float(self.geometry(place)[1]), float(v), friction, self.track.closed
-        )
-        window["direction"] = direction if self.marches else 0
-        return outcome
+            return arrival
+        place, v = arrival.state
+        if arrival.event == car.TURNED:
+            v = 0.0
+        slope = float(self.geometry(torch.tensor([place], dtype=torch.float64, device=self.device))[1])
+        direction, outcome = car.set_off(place, slope, v, self.constants.fixed["friction"], self.track.closed)
+        return HandOver([place, v], {"direction": direction} if self.marches else {}, arrival.event, outcome)
 
     def forward(self, points: Tensor) -> Tensor:
         place, v = self.state(points)
@@ -190,17 +207,11 @@ class TrackPINN(ODEPINN):
     def check(self) -> Outcome:
         return check_ride(self)
 
-    def vet(self) -> None:
-        super().vet()
-        for c in self.constants.extremes() if self.constants.ranges else []:
-            ride = car.classical_ride(self.track, self.s0, self.t_end, c, rtol=1e-6)
-            if ride.outcome or (ride.turns and c["friction"]):
-                where = ", ".join(f"{name} = {c[name]:g}" for name in self.constants.ranges)
-                time, event = (ride.end, ride.outcome) if ride.outcome else (ride.turns[0], car.TURNED)
-                raise InputError(
-                    f"ranges: at {where} the car has {event} after {time:.3g} s. One fit cannot hold events "
-                    "that differ across a range; lower t_end or narrow the range"
-                )
+    def first_classical_event(self, c: dict[str, float]) -> tuple[float, str | None]:
+        ride = car.classical_ride(self.track, self.s0, self.t_end, c, rtol=1e-6)
+        if ride.turns and c["friction"] and not ride.outcome:
+            return ride.turns[0], car.TURNED
+        return ride.end, ride.outcome
 
 
 def _starting_place(track: Track, u0: float | str) -> float:

@@ -1,19 +1,24 @@
 """The LightningModule for 1-D conservation laws."""
 
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from pinns.ansatz.forms import Classic, Form, Potential
+from pinns.ansatz.classic import Classic
+from pinns.ansatz.potential import Potential
+from pinns.ansatz.relaxation import Inheritance, Relaxation, Scales
+from pinns.ansatz.timeline import Timeline
 from pinns.checks.law import Referee
 from pinns.checks.outcome import Outcome
-from pinns.errors import count, interval, number, one_of, require
-from pinns.models.engine import PINN
+from pinns.errors import count, duration, interval, number, one_of, require
+from pinns.io.configured import plain
+from pinns.models.marching import MarchingPINN
+from pinns.models.pinn import DATA_WEIGHT
 from pinns.numerics.formula import check_name
-from pinns.numerics.piecewise import by_window, in_chunks
+from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import equidistribute
 from pinns.problems.laws.builtin import make_law
 from pinns.problems.laws.edges import make_edges
@@ -22,6 +27,7 @@ from pinns.problems.laws.law import FormulaLaw, Law
 from pinns.problems.laws.probing import linspace
 from pinns.problems.laws.problem import Problem
 from pinns.training.phases import PhaseSettings
+from pinns.training.stage import Stage
 
 Value = float | str
 if TYPE_CHECKING:
@@ -29,10 +35,14 @@ if TYPE_CHECKING:
 else:  # the parser must not import a class by itself, since the name may come from a checkpoint
     LawSetting = str | dict[str, Value | dict[str, Value]]
 
-FORMS: dict[str, type[Potential | Classic]] = {"potential": Potential, "classic": Classic}
+FORMS: dict[str, type[Relaxation]] = {"potential": Potential, "classic": Classic}
+FIRST_EPSILON = 1 / 40  # of the crossing time: layers are then so wide that any network finds them
+LAST_CLASSIC_EPSILON = 1 / 128  # of the same; a tanh network holds no thinner layer
+LEAST_DATA_WEIGHT = 1e-6
+INHERITED_POINTS = 8001
 
 
-class ShockPINN(PINN):
+class ShockPINN(MarchingPINN[Relaxation]):
     """A conservation law q_t + f(q)_x = 0, solved by Jin-Xin relaxation with a falling epsilon.
 
     Args:
@@ -57,6 +67,8 @@ class ShockPINN(PINN):
         phases: The optimisers of each stage, in order.
         tolerance: The largest relative L1 error with which a fit ends `ok`.
         reference_cells: The fewest cells for a finite-volume reference; it takes more if the verdict needs them.
+        network: A module of your own in place of ours, as {class_path, init_args}.
+        columns: The heading in a table of each name that is headed otherwise, such as {rho: density}.
     """
 
     marquardt = 1e4
@@ -85,26 +97,28 @@ class ShockPINN(PINN):
         phases: PhaseSettings | None = None,
         tolerance: float = 5e-3,
         reference_cells: int = 800,
+        network: dict | None = None,
+        columns: dict[str, str] | None = None,
     ) -> None:
         values = {**dict.fromkeys([*(unknown or {}), *(ranges or {})], 0.0), **(constants or {})}
         physics = make_law(law, list(values))
         breaks = [] if breaks is None else list(breaks)
-        used = re.findall(r"\w+", repr([boundary, initial if isinstance(initial, Mapping) else None]))
+        used = set(_names_in([boundary, initial if isinstance(initial, Mapping) else None]))
         for name in values:
             check_name(name, ["x", "t", *physics.variables])
             if not isinstance(physics, FormulaLaw) and name not in used:
                 one_of("constant", name, physics.constants)
-        self.x_range, self.t_end = interval("x_range", x_range), number("t_end", t_end, above=0)
+        self.x_range, self.t_end = interval("x_range", x_range), duration("t_end", t_end)
         domain, values = {"t": (0.0, self.t_end), "x": self.x_range}, physics.constants | values
-        super().__init__(domain, physics.variables, values, unknown, measurements, ranges, phases, tolerance)
+        super().__init__(domain, physics.variables, values, unknown, measurements, ranges, phases, tolerance, columns)
         for setting in self.constants.extremes():
             physics.check(setting)
         one_of("form", form, FORMS)
         self.law, self.form_name, self.delta = physics, form, number("delta", delta, above=0)
-        self.lambda_ic, self.lambda_bc = (
-            number("lambda_ic", lambda_ic, above=0),
-            number("lambda_bc", lambda_bc, above=0),
-        )
+        self.lambda_ic = number("lambda_ic", lambda_ic, above=0)
+        self.lambda_bc = number("lambda_bc", lambda_bc, above=0)
+        require(not network or width is None, "width is for our network; drop it")
+        self.network = plain(network)
         self.width, self.depth, self.epsilon_start, self.epsilon_end = width, depth, epsilon_start, epsilon_end
         self.edges = make_edges(boundary, self.variables, list(values))
         data: Initial
@@ -116,16 +130,10 @@ class ShockPINN(PINN):
         self.problem = Problem(physics, data, self.edges, self.x_range, (0, self.t_end), self.constants.extremes())
         self.finest = self.problem.finest_epsilon()
         self.referee = Referee(self, count("reference_cells", reference_cells, 100_000, least=16))
-        self.forms = nn.ModuleList([self._form(self.problem)])
-        self.progress.windows = [{"start": 0.0, "end": self.t_end}]
+        self.timeline = Timeline([self._new_window(self.problem, None)])
         first, last = self.epsilon_range()
         require(last <= first, f"epsilon must fall, but epsilon_end {last:g} is above epsilon_start {first:g}")
-        self.progress.stage = {"epsilon": first, "speed": self.form.speed}
-
-    @property
-    def form(self) -> Form:
-        """The window that is being trained."""
-        return cast(Form, self.forms[-1])
+        self.progress.stage = Stage({"epsilon": first, "speed": self.window.speed})
 
     @property
     def can_march(self) -> bool:
@@ -133,47 +141,43 @@ class ShockPINN(PINN):
 
     def epsilon_range(self) -> tuple[float, float]:
         """The first and last epsilon. A shock is about epsilon a² / (its jump in wave speed) wide."""
-        first, last = self.form.problem.crossing * self.form.problem.contrast / 40, self.finest
+        first, last = self.window.problem.crossing * self.window.problem.contrast * FIRST_EPSILON, self.finest
         if self.epsilon_start is not None:
             first = number("epsilon_start", self.epsilon_start, above=0)
         if self.epsilon_end is None:
-            return first, min(first, last if self.form_name == "potential" else self.problem.crossing / 128)
+            return first, min(
+                first, last if self.form_name == "potential" else self.problem.crossing * LAST_CLASSIC_EPSILON
+            )
         last = number("epsilon_end", self.epsilon_end, above=0)
         return first if self.epsilon_start else max(first, last), last
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
-        c, form = self.constants(points), self.form
+        c, form = self.constants(points), self.window
         if condition == "interior":
             return form.interior(points, c, self.stage["epsilon"], self.stage["speed"])
         if isinstance(form, Classic) and condition == "initial":
-            return {condition: self.lambda_ic**0.5 * form.start(points, c)}
+            return {condition: self.lambda_ic**0.5 * form.initial(points, c)}
         return {condition: self.lambda_bc**0.5 * form.edges(points, c)}
 
     def recording_key(self) -> tuple[Any, ...]:
-        return self.form, self.lambda_ic, self.lambda_bc, dict(self.constants.fixed)
+        return self.window, self.lambda_ic, self.lambda_bc, dict(self.constants.fixed)
 
     def conserved(self, points: Tensor) -> Tensor:
         """The conserved quantities [variables, n]."""
-
-        def window(k: int, points: Tensor) -> Tensor:
-            return cast(Form, self.forms[k]).state(points, self.constants(points))
-
-        return by_window([each["end"] for each in self.progress.windows], window, points)
+        return self.timeline.evaluate(lambda window, points: window.state(points, self.constants(points)), points)
 
     def forward(self, points: Tensor) -> Tensor:
         c, (low, high) = self.constants(points), self.x_range
         start = self.problem.initial(points[1].clamp(low, high), c)
-        return torch.where(points[0] > 0, self.problem.primitive(self.conserved(points), c), start)
+        fence = self.timeline.windows[0].scales.fence
+        return torch.where(points[0] > 0, fence.primitive(self.law, self.conserved(points), c), start)
 
     def observe(self, points: Tensor) -> Tensor:
         c = self.constants(points)
-        return self.law.primitive(self.problem.fence.hold(self.form.state(points, c)), c)
+        return self.law.primitive(self.window.scales.fence.hold(self.window.state(points, c)), c)
 
     def data_weight(self) -> float:
-        return max(1e-3 * self.stage["epsilon"] / self.epsilon_range()[0], 1e-6)
-
-    def solved(self) -> dict[str, tuple[float, float]]:
-        return {**self.domain, "t": (0.0, self.progress.windows[-1]["end"])}
+        return max(DATA_WEIGHT * self.stage["epsilon"] / self.epsilon_range()[0], LEAST_DATA_WEIGHT)
 
     def check(self) -> Outcome:
         return self.referee.final()
@@ -181,46 +185,54 @@ class ShockPINN(PINN):
     def check_stage(self) -> Outcome | None:
         return None if self.constants.unknown else self.referee.glance()
 
-    def open_window(self, end: float, after: bool) -> None:
-        """Start a new network that runs to `end`: `after` the current window, or in its place."""
-        windows = self.progress.windows
-        if after:
-            form, start = self.form, windows[-1]["end"]
+    def prepare(self, stage: Stage) -> Stage:
+        stage = super().prepare(stage)
+        return stage if "speed" in stage else stage.changed(speed=self.window.speed)
 
-            def line(x: Tensor) -> Tensor:
-                return in_chunks(self.conserved, torch.cat([torch.full_like(x, start), x]))
+    def next_window(self, end: float) -> Relaxation:
+        before = self.window
 
-            quantiles = linspace(0, 1, 8001)[None].to(self.device)
-            x, _ = equidistribute(lambda x: (line(x) / form.scale)[:, None], *form.extent, quantiles, cells=2000)
-            table = torch.cat([x, form.problem.primitive(line(x), self.problem.nominal)]).cpu()
-            windows.append({"start": start, "support": form.extent, "table": self.trainer.strategy.broadcast(table)})
-        windows[-1]["end"] = end
-        self.forms = nn.ModuleList([*self.forms[: len(windows) - 1].requires_grad_(False), self._window(windows[-1])])
-        generator = torch.Generator().manual_seed(self.progress.seed + self.progress.step)
-        self.restore([self.form.net.draw(generator)])
-        self.progress.stage = {"window": len(windows) - 1, "end": end, "speed": self.form.speed}
-        self.progress.damping = self.first_damping
+        def final_state(x: Tensor) -> Tensor:
+            return in_chunks(self.conserved, torch.cat([torch.full_like(x, before.end), x]))
 
-    def _window(self, window: dict[str, Any]) -> Form:
+        quantiles = linspace(0, 1, INHERITED_POINTS)[None].to(self.device)
+        x, _ = equidistribute(lambda x: (final_state(x) / before.scale)[:, None], *before.extent, quantiles, cells=2000)
+        values = before.scales.fence.primitive(self.law, final_state(x), self.problem.nominal)
+        inheritance = Inheritance(self.ranks.agree(torch.cat([x, values]).cpu()), before.extent)
+        return self.window_on((before.end, end), inheritance)
+
+    def resized_window(self, end: float) -> Relaxation:
+        return self.window_on((self.window.start, end), self.window.inheritance)
+
+    def restored_window(self, settings: dict[str, Any]) -> Relaxation:
+        inheritance = settings["inheritance"] and Inheritance(**settings["inheritance"])
+        problem, scales = self._problem_on(settings["interval"], inheritance), Scales.restored(settings["scales"])
+        return FORMS[settings["kind"]](problem, self.constants, scales, settings["network"], inheritance)
+
+    def window_on(self, interval: tuple[float, float], inheritance: Inheritance | None) -> Relaxation:
+        return self._new_window(self._problem_on(interval, inheritance), inheritance)
+
+    def _new_window(self, problem: Problem, inheritance: Inheritance | None) -> Relaxation:
+        form, scales = FORMS[self.form_name], self.ranks.agree(Scales.derive(problem, self.constants, self.delta))
+        network = self.network or form.default_network(scales, bool(self.constants.ranges), self.width, self.depth)
+        return form(problem, self.constants, scales, network, inheritance)
+
+    def _problem_on(self, interval: tuple[float, float], inheritance: Inheritance | None) -> Problem:
         data, support = self.problem.initial, None
-        if "table" in window:
-            data, support = Tabulated(window["table"]), window["support"]
-        t_range, settings = (window["start"], window["end"]), self.constants.extremes()
-        return self._form(Problem(self.law, data, self.edges, self.x_range, t_range, settings, support)).to(self.device)
-
-    def _form(self, problem: Problem) -> Form:
-        usual = 32 if self.form_name == "classic" else (12 if problem.lone else 14) + 2 * bool(self.constants.ranges)
-        speed = (1 + self.delta) * problem.speed
-        return FORMS[self.form_name](
-            problem, self.constants, speed, usual if self.width is None else self.width, self.depth
-        )
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state)
-        *frozen, current = (self._window(window) for window in self.progress.windows)
-        self.forms = nn.ModuleList([*(form.requires_grad_(False) for form in frozen), current])
+        if inheritance is not None:
+            data, support = Tabulated(inheritance.table.cpu()), inheritance.support
+        return Problem(self.law, data, self.edges, self.x_range, interval, self.constants.extremes(), support)
 
     def may_change(self) -> dict[str, int]:
         return (
             super().may_change() | {"epsilon_end": -1, "reference_cells": 0} | ({"t_end": 1} if self.can_march else {})
         )
+
+
+def _names_in(setting: object) -> Iterator[str]:
+    """The words of every formula in a setting."""
+    if isinstance(setting, str):
+        yield from re.findall(r"\w+", setting)
+    elif isinstance(setting, Mapping | list | tuple):
+        for part in setting.values() if isinstance(setting, Mapping) else setting:
+            yield from _names_in(part)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pinns.ansatz.geometry import Surrogate
 from pinns.errors import number
-from pinns.models.engine import PINN
+from pinns.models.pinn import PINN
 from pinns.problems.tracks.track import TrackOptions, make_track
 from pinns.training.phases import PhaseSettings
 
@@ -31,6 +31,7 @@ class TrackSurrogate(PINN):
         depth: Hidden layers.
         phases: The optimisers, in order.
         tolerance: The largest relative L2 error with which a fit ends `ok`.
+        columns: The heading in the track's table of each name that is headed otherwise, such as {z: elev}.
     """
 
     default_phases: ClassVar[list[dict[str, Any]]] = [
@@ -51,10 +52,11 @@ class TrackSurrogate(PINN):
         depth: int = DEPTH,
         phases: PhaseSettings | None = None,
         tolerance: float = 1e-3,
+        columns: dict[str, str] | None = None,
     ) -> None:
         super().__init__({"u": (0.0, 1.0)}, ["drdu", "tz"], phases=phases, tolerance=tolerance)
         self.lambdas = number("lambda_drdu", lambda_drdu, above=0), number("lambda_tz", lambda_tz, above=0)
-        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track), self.keep)
+        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track, columns), self.keep)
         self.geometry = Surrogate(self.track, width, depth)
 
     def forward(self, points: Tensor) -> Tensor:

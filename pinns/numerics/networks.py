@@ -1,15 +1,15 @@
-"""The networks. All weights of one network lie in one flat float64 vector."""
+"""Our network. All its weights lie in one flat float64 vector."""
 
 import torch
 from torch import Tensor, nn
 
 from pinns import limits
 from pinns.errors import count, require
-from pinns.numerics.jacobian import Layered, affine, per_point
 from pinns.numerics.jets import Jet
+from pinns.numerics.tape import Span, affine, per_point
 
 
-class MLP(Layered):
+class MLP(nn.Module):
     """A tanh network on jets [inputs, n] -> [outputs, n].
 
     With `corners`, half of each layer are softplus units that learn the logarithm of their sharpness, and
@@ -25,13 +25,13 @@ class MLP(Layered):
         self.width, self.depth = count("width", width, 4096, least=2), count("depth", depth, 64)
         require(width * width * depth <= limits.WEIGHTS, f"over {limits.WEIGHTS:,} weights: lower width or depth")
         self.corners = width // 2 if corners else 0
-        self.weights = nn.Parameter(self.draw())
+        self.weights = nn.Parameter(self._draw())
 
-    def draw(self, generator: torch.Generator | None = None) -> Tensor:
-        """A new set of starting weights."""
+    def _draw(self) -> Tensor:
+        """Layer by layer: the matrix, the bias and the sharpness of any corners."""
 
         def normal(size: int, deviation: float) -> Tensor:
-            return deviation * torch.randn(size, dtype=torch.float64, generator=generator)
+            return deviation * torch.randn(size, dtype=torch.float64)
 
         parts = []
         for layer in range(self.depth):
@@ -44,19 +44,21 @@ class MLP(Layered):
         fan_in = self.inputs + self.depth * self.width if self.corners else self.width
         return torch.cat([*parts, normal(self.outputs * fan_in, 0.1 / fan_in**0.5), normal(self.outputs, 0)])
 
-    def forward(self, *inputs: Jet, weights: Tensor | None = None) -> Jet:
-        """Apply the network, with other `weights` than its own if they are given."""
-        flat = self.weights if weights is None else weights
+    def forward(self, *inputs: Jet) -> Jet:
         layers, start = [Jet.cat(inputs) if len(inputs) > 1 else inputs[0]], 0
         for _ in range(self.depth):
-            z = affine(flat, start, self.width, layers[-1])
+            z = self._affine(layers[-1], start, self.width)
             start += self.width * (len(layers[-1].value) + 1)
-            layers.append(self._mixed(z, flat, start) if self.corners else z.tanh())
+            layers.append(self._mixed(z, start) if self.corners else z.tanh())
             start += self.corners
-        return affine(flat, start, self.outputs, Jet.cat(layers) if self.corners else layers[-1])
+        return self._affine(Jet.cat(layers) if self.corners else layers[-1], start, self.outputs)
 
-    def _mixed(self, z: Jet, flat: Tensor, start: int) -> Jet:
+    def _affine(self, jet: Jet, start: int, outputs: int) -> Jet:
+        matrix, bias = Span(self.weights, start), Span(self.weights, start + outputs * len(jet.value))
+        return jet.like(affine(matrix, bias, outputs, jet.channels))
+
+    def _mixed(self, z: Jet, start: int) -> Jet:
         halves = [channel.split([self.corners, self.width - self.corners]) for channel in z.channels]
         sharp, smooth = (z.like(channels) for channels in zip(*halves, strict=True))
-        exponent = per_point(flat, start, flat[start : start + self.corners, None], z.value.shape[1])
+        exponent = per_point(Span(self.weights, start), self.corners, z.value.shape[1])
         return Jet.cat([sharp.softplus(exponent.exp()), smooth.tanh()])

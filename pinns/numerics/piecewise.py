@@ -1,6 +1,6 @@
 """Functions that are given piece by piece."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,18 +26,6 @@ class Polynomials(nn.Module):
         for coefficient in lower:
             value = torch.addcmul(coefficient, value, offset)
         return value
-
-
-def by_window(ends: Sequence[float], evaluate: Callable[[int, Tensor], Tensor], points: Tensor) -> Tensor:
-    """evaluate(k, points) [rows, n], where k is the first window whose end is not before the time points[0]."""
-    if len(ends) == 1:
-        return evaluate(0, points)
-    index = torch.bucketize(points[0].detach().contiguous(), points.new_tensor(ends[:-1]))
-    if torch.compiler.is_exporting() or not len(index):  # no shape may depend on the data
-        return sum((torch.where(index == k, evaluate(k, points), 0) for k in range(len(ends))), points.new_zeros(()))
-    order = index.argsort()
-    groups = points[:, order].split(torch.bincount(index).tolist(), dim=1)
-    return torch.cat([evaluate(k, group) for k, group in enumerate(groups) if group.shape[1]], 1)[:, order.argsort()]
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """A problem's named constants: fixed, unknown within bounds, or ranging over an interval."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -8,13 +9,13 @@ from torch import Tensor, nn
 from pinns import limits
 from pinns.errors import interval, number, one_of, require
 from pinns.numerics.devices import on_device_of
-from pinns.numerics.jacobian import Layered, per_point
+from pinns.numerics.tape import Span, per_point
 
 Bounds = Mapping[str, Sequence[float]]
 Named = dict[str, Tensor | float]
 
 
-class Constants(Layered):
+class Constants(nn.Module):
     """Unknowns are trained weights, squashed into their bounds. Ranging constants are the last rows of the points."""
 
     def __init__(self, values: Mapping[str, float], unknown: Bounds | None, ranges: Bounds | None) -> None:
@@ -33,7 +34,7 @@ class Constants(Layered):
         """The value of each constant at `points` [d, n]: a number, or a tensor [n] or [1]."""
         found: Named = {**self.fixed, **dict(zip(self.ranges, self.rows(points), strict=True))}
         if self.unknown:
-            shares = per_point(self.weights, 0, self.weights[:, None], points.shape[1]).sigmoid()
+            shares = per_point(Span(self.weights), len(self.unknown), points.shape[1]).sigmoid()
             for (name, (low, high)), share in zip(self.unknown.items(), shares, strict=True):
                 found[name] = low + (high - low) * share
         return found
@@ -70,9 +71,11 @@ class Constants(Layered):
             corners = [{**corner, name: end} for corner in corners[:32] for end in ends]
         return [{**self.fixed, **{name: sum(ends) / 2 for name, ends in bounds.items()}}, *corners[: len(bounds) * 32]]
 
-    def unseen(self, draws: int) -> list[dict[str, float]]:
-        """The values at which a fit is checked: its own, or random ones from the ranges."""
+    def to_check(self, draws: int) -> list[dict[str, float]]:
+        """The values at which a fit is checked: its own; or each corner of the ranges, and random values inside."""
+        if not self.ranges:
+            return [self.values()]
         low, high = self.ends
         shares = torch.rand(len(low), draws, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-        columns = (low + (high - low) * shares).T.tolist() if self.ranges else [[]]
-        return [{**self.values(), **dict(zip(self.ranges, column, strict=True))} for column in columns]
+        columns = [*itertools.product(*self.ranges.values()), *(low + (high - low) * shares).T.tolist()]
+        return [self.fixed | dict(zip(self.ranges, column, strict=True)) for column in columns]

@@ -55,7 +55,8 @@ def read_measurements(
 class Measurements:
     """Each measured quantity counts relative to its own root mean square."""
 
-    def __init__(self, table: Mapping[str, Tensor], unknowns: int) -> None:
+    def __init__(self, table: Mapping[str, Any], unknowns: int) -> None:
+        self.left_out: list[str] = table.get("left_out", [])
         self.at, self.values = table["at"], table["values"]
         self.last = float(self.at[0].max())
         self.rows = self.values.isfinite().any(1).nonzero()[:, 0].tolist()

@@ -1,15 +1,17 @@
 """Levenberg-Marquardt with geodesic acceleration (Transtrum and Sethna, 2012)."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from pinns import limits
 from pinns.numerics.devices import on_device_of
 from pinns.training.objective import Linearised, Objective
+from pinns.training.steppers.base import Stepper, Steps, Tuning
 
 LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e2
 PROBE = 0.1  # share of the step at which the residuals' curvature is measured
@@ -28,7 +30,7 @@ class GaussNewton(torch.optim.Optimizer):
     """
 
     def __init__(self, params: Iterable[Tensor], damping: float = 1e-2, marquardt: float = 0.0) -> None:
-        super().__init__(params, {"damping": damping, "marquardt": marquardt})
+        super().__init__(params, {"damping": damping, "marquardt": marquardt, "lr": 1.0})  # monitors expect a rate
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Objective]) -> Any:  # type: ignore[override]
@@ -41,6 +43,7 @@ class GaussNewton(torch.optim.Optimizer):
         before = torch.where(model.gradient.isfinite().all(), model.loss, math.nan)
         for _ in range(DAMPINGS):
             moves, choice = self._propose(model, start, group["damping"] * metric)
+            objective.ranks.follow([moves, choice])
             while True:
                 self._assign(start + moves.index_select(0, choice)[0])
                 # Only here does the host wait for a GPU: at the end of the step, unless the move fails.
@@ -74,7 +77,8 @@ class GaussNewton(torch.optim.Optimizer):
         self._assign(start)
         pull, along, square = model.curvature(moved, step, PROBE)
         bends = shares[:, None] * solve(pull)
-        moves = shares[:, None] * torch.where(bends.norm(dim=1, keepdim=True) < TRUST * step.norm(), step + bends, step)
+        trusted = bends.norm(dim=1, keepdim=True) < TRUST * step.norm()
+        moves = shares[:, None] * torch.where(trusted, step + bends, step)
         # The residuals are about r + J move + share² b, which tells of most failures before they are tried.
         linear = 2 * moves @ model.gradient + (moves @ factor).square().sum(1) - moves.square() @ ridge
         rises = linear + shares**2 * (2 * (along + moves @ pull) + shares**2 * square) > 0
@@ -85,3 +89,20 @@ class GaussNewton(torch.optim.Optimizer):
         parameters = self.param_groups[0]["params"]
         for parameter, values in zip(parameters, vector.split([p.numel() for p in parameters]), strict=True):
             parameter.copy_(values.view_as(parameter))
+
+
+class GaussNewtonStepper(Stepper):
+    name = "gauss_newton"
+    defaults: ClassVar = {"steps": 100, "redraw": 3, "round": 6}
+    uses_autograd = False
+    most_weights = limits.GAUSS_NEWTON_WEIGHTS
+
+    def configure(self, parameters: Sequence[Tensor], tuning: Tuning) -> torch.optim.Optimizer:
+        return GaussNewton(parameters, tuning.damping / tuning.step_scale, tuning.marquardt)
+
+    def run(self, optimizer: Any, schedulers: Sequence[Any], objective: Objective, steps: int, target: float) -> Steps:
+        for step in range(1, steps + 1):  # noqa: B007
+            loss = float(optimizer.step(closure=lambda: objective))
+            if not loss > target:
+                break
+        return Steps(loss, step, step)

@@ -1,0 +1,13 @@
+"""Checkpoints of older formats, brought up to the present one in memory. Each released format has a module."""
+
+from typing import Any, cast
+
+from torch import nn
+
+from pinns.io.migrations import format_1
+
+
+def upgrade(contents: dict[str, Any], model: nn.Module) -> None:
+    """Change `contents` in place. `model` was built from the checkpoint's own arguments, and holds no state yet."""
+    if contents["pinns"]["format"] == 1:
+        format_1.upgrade(contents, cast(format_1.Model, model))

@@ -1,0 +1,42 @@
+"""An initial-value problem by SciPy's DOP853, up to its first event."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+Rates = Callable[[float, np.ndarray], np.ndarray]
+Guards = Callable[[np.ndarray], dict[str, float]]
+
+
+class Motion(NamedTuple):
+    state: Callable[[np.ndarray], np.ndarray]  # t [n] -> y [variables, n]; after an event, y stays as it was
+    end: float
+    event: str | None
+
+
+def classical_motion(
+    rates: Rates, guards: Guards, start: np.ndarray, t_end: float, sizes: np.ndarray, rtol: float = 1e-12
+) -> Motion:
+    """`sizes` are those of the variables, below which errors count as absolute."""
+    from scipy.integrate import solve_ivp
+
+    def event(name: str) -> Callable[[float, np.ndarray], float]:
+        def guard(t: float, y: np.ndarray) -> float:
+            return guards(y)[name] or np.finfo(float).tiny  # zero is not yet negative
+
+        guard.terminal, guard.direction = True, -1  # type: ignore[attr-defined]
+        return guard
+
+    names = list(guards(start))
+    events = [event(name) for name in names]
+    found = solve_ivp(rates, (0, t_end), start, "DOP853", None, True, events, rtol=rtol, atol=rtol / 10 * sizes)
+    end = float(found.t[-1])
+    happened = next((name for name, times in zip(names, found.t_events, strict=True) if len(times)), None)
+
+    def state(t: np.ndarray) -> np.ndarray:
+        if not found.success:
+            return np.full((len(start), len(t)), np.nan)
+        return found.sol(np.minimum(t, end))
+
+    return Motion(state, end, happened)
