@@ -72,7 +72,7 @@ class Assembly:
     def trainer(self) -> Trainer:
         try:
             return Trainer(**self.trainer_args)
-        except (TypeError, ValueError, ImportError, MisconfigurationException) as error:
+        except (TypeError, ValueError, RuntimeError, ImportError, MisconfigurationException) as error:
             self.run.discard()
             raise InputError(f"trainer: {error}") from None
 

@@ -140,7 +140,9 @@ class Blueprint:
     @classmethod
     def of(cls, description: Any, base: type, label: str) -> Self:
         """`description` may also be just the class, or its path."""
-        description = {"class_path": description} if isinstance(description, str) else plain(description)
+        description = plain(description)
+        if isinstance(description, str) and description != OPAQUE:
+            description = {"class_path": description}
         shape = (
             f"{label} must be a class or {{class_path: ..., init_args: ...}}, so that a checkpoint can build it again"
         )
