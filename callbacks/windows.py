@@ -10,8 +10,6 @@ from pinns.models.ode import ODEPINN
 from pinns.training.stage import Stage
 
 SURROGATE_PATIENCE = 4  # times that of the other stages
-RESIDUAL, RESIDUAL_OVER_RANGES = 1e-7, 5e-5
-BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
 SHORTEST = 1e-7  # of the pace
 AFTER_EASE, AFTER_EFFORT, AFTER_FAILURE = 1.4, 1.05, 0.6  # the next window's length, as a share of the last
 
@@ -41,8 +39,8 @@ class TimeContinuation(Continuation):
 
 
 def until(model: ODEPINN, start: float, end: float) -> Stage:
-    """A stage on this interval, but no further than t_end, and with no sliver left before it."""
-    return Stage(interval=(start, model.t_end if end > model.t_end * (1 - 1e-12) else end))
+    """A stage on this interval, but no further than the horizon, and with no sliver left before it."""
+    return Stage(interval=(start, model.horizon if end > model.horizon * (1 - 1e-12) else end))
 
 
 class Windows(TimeContinuation):
@@ -66,17 +64,17 @@ class Windows(TimeContinuation):
         require(model.marches, "Windows needs form: windows and no unknowns; use pinns.callbacks.Curriculum")
 
     def first(self, model: ODEPINN) -> Stage:
-        return self._window(model, 0.0, model.pace)
+        return self._window(model, 0.0, model.allowed_span(0.0, model.pace))
 
     def following(self, model: ODEPINN) -> Stage | None:
         window, progress = model.window, model.progress
-        if model.outcome or window.end >= model.t_end or len(model.timeline.frozen) >= limits.WINDOWS:
+        if model.outcome or window.end >= model.horizon or len(model.timeline.frozen) >= limits.WINDOWS:
             return None
         easy = progress.phase == 0 and progress.phase_step < model.phase.steps / 2
         span = window.scales.span * (AFTER_EASE if easy else AFTER_EFFORT)
         if window.exit and window.exit.event:  # what made the windows short is over
             span = max(span, model.pace / 2)
-        return self._window(model, window.end, span)
+        return self._window(model, window.end, model.allowed_span(window.end, span))
 
     def accepts(self, model: ODEPINN, loss: float) -> bool:
         return model.stage.trains == "surrogate" or loss <= model.stage.target
@@ -91,6 +89,5 @@ class Windows(TimeContinuation):
         return replace(model.stage, interval=(model.window.start, model.window.start))
 
     def _window(self, model: ODEPINN, start: float, span: float) -> Stage:
-        residual = self.residual or (RESIDUAL_OVER_RANGES if model.constants.ranges else RESIDUAL)
-        leeway = max(1, BRIEF * model.pace / min(span, model.t_end - start))
-        return replace(until(model, start, start + span), target=(residual * leeway) ** 2)
+        residual = model.allowed_residual(min(span, model.horizon - start), self.residual)
+        return replace(until(model, start, start + span), target=residual**2)

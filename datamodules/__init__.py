@@ -5,5 +5,14 @@ from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.interval import IntervalDataModule
 from pinns.datamodules.shock import ShockDataModule
 from pinns.datamodules.surrogate import SurrogateDataModule
+from pinns.datamodules.sweep import SweepDataModule
 
-__all__ = ["BoxDataModule", "Collocation", "IntervalDataModule", "Sampler", "ShockDataModule", "SurrogateDataModule"]
+__all__ = [
+    "BoxDataModule",
+    "Collocation",
+    "IntervalDataModule",
+    "Sampler",
+    "ShockDataModule",
+    "SurrogateDataModule",
+    "SweepDataModule",
+]

@@ -6,6 +6,7 @@ from pinns.datamodules.surrogate import track_samples
 
 from pinns.errors import one_of, require
 from pinns.models.ode import ODEPINN
+from pinns.models.ride import TrackPINN
 from pinns.training.objective import Batch
 
 
@@ -26,8 +27,8 @@ class IntervalDataModule(Collocation):
         self.sampling = sampling
 
     def draw(self, model: ODEPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
-        if model.stage.trains == "surrogate":
-            return track_samples(sampler, None)
+        if isinstance(model, TrackPINN) and model.stage.trains == "surrogate":
+            return track_samples(sampler, None, model.surrogate.size.width)
         window, ranges = model.window, len(model.constants.ranges)
         require(window.end > 0, "nothing moved in this run, so it has no loss")
         points = points or _usual_points(model)

@@ -3,13 +3,12 @@
 import torch
 from pinns.datamodules.collocation import Collocation, Sampler
 
-from pinns.models.pinn import PINN
 from pinns.models.surrogate import TrackSurrogate
 from pinns.training.objective import Batch
 
 
-def track_samples(sampler: Sampler, points: int | None) -> Batch:
-    share = sampler.strata(points or 512)
+def track_samples(sampler: Sampler, points: int | None, width: int) -> Batch:
+    share = sampler.strata(points or max(512, 5 * width))
     return {"track": sampler.equal(((share + (1 - torch.cos(torch.pi * share)) / 2) / 2)[None])}
 
 
@@ -17,11 +16,11 @@ class SurrogateDataModule(Collocation):
     """Values of u, a little denser toward the ends of the track.
 
     Args:
-        points: Their number; 512 by default.
+        points: Their number; by default 512, or five for each unit of a wider layer.
         validation_points: Points for the validation loss; as many as for training by default.
     """
 
     serves = TrackSurrogate
 
-    def draw(self, model: PINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
-        return track_samples(sampler, points)
+    def draw(self, model: TrackSurrogate, sampler: Sampler, points: int | None, validating: bool) -> Batch:
+        return track_samples(sampler, points, model.geometry.size.width)

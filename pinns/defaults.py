@@ -3,6 +3,7 @@
 from pinns import callbacks, datamodules
 from pinns.models.ode import ODEPINN
 from pinns.models.pinn import PINN
+from pinns.models.ride import TrackPINN
 from pinns.models.shock import ShockPINN
 from pinns.models.surrogate import TrackSurrogate
 
@@ -10,6 +11,8 @@ from pinns.models.surrogate import TrackSurrogate
 def default_data(model: PINN) -> datamodules.Collocation:
     if isinstance(model, ShockPINN):
         return datamodules.ShockDataModule()
+    if isinstance(model, TrackPINN) and model.sweeps:
+        return datamodules.SweepDataModule()
     if isinstance(model, ODEPINN):
         return datamodules.IntervalDataModule(sampling="rising" if model.classic else "ends")
     if isinstance(model, TrackSurrogate):

@@ -16,3 +16,5 @@ RANGES = 3
 TIMES = (1e-30, 1e30)
 PACES = 1_000_000  # t_end, in times in which the motion changes notably
 WINDOWS = 100_000
+TRACK_CELLS = 400_000
+CARS = 200

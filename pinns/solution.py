@@ -13,6 +13,7 @@ from pinns.checks.verdict import PASSING
 from pinns.errors import InputError, one_of, require
 from pinns.io import checkpoint
 from pinns.models.pinn import PINN
+from pinns.models.ride import TrackPINN
 from pinns.numerics.piecewise import in_chunks
 
 
@@ -35,15 +36,49 @@ class Solution:
             raise InputError(f"{', '.join(self.bounds)} must be numbers or arrays that broadcast: {error}") from None
         points = np.stack([array.ravel() for array in arrays])
         for row, (name, (low, high)) in zip(points, self.bounds.items(), strict=True):
-            slack = 1e-12 * (high - low)
-            outside = row[~((low - slack <= row) & (row <= high + slack))]
-            if len(outside):
-                raise InputError(f"{name} = {outside[0]:.10g} is outside what was solved, [{low:.10g}, {high:.10g}]")
+            _refuse_outside(name, row, low, high)
         return in_chunks(self.model, torch.from_numpy(points).to(self.model.device)).T.contiguous().cpu().numpy()
+
+    def by_distance(self, distance: Any, **named: Any) -> Any:
+        """For a ride, [n, 2]: t and v on first reaching so many metres from the start.
+
+        Over ranges they are NaN for a train that does not get there. If any argument is a tensor, so is the result,
+        and it is differentiable.
+        """
+        model, ranges = self.model, self.model.constants.ranges
+        if not isinstance(model, TrackPINN):
+            raise InputError(f"by_distance is for rides, not for a {type(model).__name__}")
+        for name in named:
+            one_of("argument", name, ranges)
+        require(len(named) == len(ranges), f"by_distance takes the distance, and {', '.join(ranges)} by name")
+        given = [distance, *(named[name] for name in ranges)]
+        try:
+            s, *values = (_tensor(value, model.device) for value in given)
+            members = torch.stack(torch.broadcast_tensors(s.new_zeros(()), *values))
+            numbers = torch.arange(members[0].numel(), device=model.device).view(members.shape[1:])
+            s, index = torch.broadcast_tensors(s, numbers)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"by_distance takes numbers or arrays that broadcast: {error}") from None
+        for (name, ends), row in zip(ranges.items(), values, strict=True):
+            _refuse_outside(name, row.numpy(force=True).ravel(), *ends)
+        found = model.by_distance(s.flatten(), members.reshape(len(members), -1), index.flatten()).T
+        return found if any(isinstance(value, Tensor) for value in given) else found.numpy(force=True)
 
     def module(self) -> nn.Module:
         """The solution as a differentiable module that `torch.export` accepts."""
         return SolutionModule(self.model, list(self.bounds.values()))
+
+
+def _tensor(value: Any, device: torch.device) -> Tensor:
+    found = value if isinstance(value, Tensor) else torch.tensor(np.array(value, dtype=float))
+    return found.to(device, torch.float64)
+
+
+def _refuse_outside(name: str, values: np.ndarray, low: float, high: float) -> None:
+    slack = 1e-12 * (high - low)
+    outside = values[~((low - slack <= values) & (values <= high + slack))]
+    if len(outside):
+        raise InputError(f"{name} = {outside[0]:.10g} is outside what was solved, [{low:.10g}, {high:.10g}]")
 
 
 class SolutionModule(nn.Module):

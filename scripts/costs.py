@@ -26,8 +26,8 @@ from pinns.datamodules import Collocation
 
 import pinns
 from pinns import configs
-from pinns.problems.tracks.car import classical_ride
 from pinns.references.finite_volume import finite_volume
+from pinns.references.ride import classical_ride
 from pinns.training import objective
 from pinns.training.phases import Phase
 
@@ -101,7 +101,12 @@ def ranges() -> None:
     t, drags = np.linspace(0, 7, 100), np.linspace(2, 5, 100)[:, None]
     ours = seconds(lambda: ride(t, drag_quadratic=drags, v0=1.0)) / len(drags)
     c = coaster.constants.values()
-    report("a ride at 100 times", found, ours, seconds(lambda: classical_ride(coaster.track, 0, 7, c, 1e-6).state(t)))
+    report(
+        "a ride at 100 times",
+        found,
+        ours,
+        seconds(lambda: classical_ride(coaster.equation, coaster.track, 0, 7, c, 1e-6).state(t)),
+    )
     shock, found = fit(burgers := pinns.ShockPINN(**arguments("burgers_range")))
     ours = seconds(lambda: shock(0.4, np.linspace(-1, 1, 1000), left=1.0, right=0.0))
     report(
@@ -114,7 +119,7 @@ def ranges() -> None:
 
 def coverage(runs: int = 40, drag: float = 3.3) -> None:
     truth, t = pinns.TrackPINN(**arguments("coaster") | {"drag_quadratic": drag}), np.linspace(0.1, 7, 140)
-    speed, misses = classical_ride(truth.track, 0, 7, truth.constants.values()).state(t)[1], []
+    speed, misses = classical_ride(truth.equation, truth.track, 0, 7, truth.constants.values()).state(t)[1], []
     for seed in range(runs):
         with tempfile.TemporaryDirectory() as folder:
             noisy = speed * (1 + 0.01 * np.random.default_rng(seed).normal(size=len(t)))

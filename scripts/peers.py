@@ -16,8 +16,8 @@ import torch
 import pinns
 from pinns import configs
 from pinns.checks.grid import relative_l2
-from pinns.problems.tracks.car import acceleration, classical_ride
 from pinns.references.finite_volume import finite_volume
+from pinns.references.ride import classical_ride
 
 
 def constant(value: float) -> Callable[[np.ndarray], float]:
@@ -35,7 +35,7 @@ def deepxde(model: Any, seed: int, viscosity: float) -> Callable[[np.ndarray], n
     if isinstance(model, pinns.TrackPINN):
 
         def ride(t: Any, y: Any) -> list[Any]:
-            rates = [y[:, 1], acceleration(model.geometry(y[:, 0] / model.track.length)[1], y[:, 1], y[:, 1].sign(), c)]
+            rates = [y[:, 1], model.rates(t[:, 0], torch.stack([y[:, 0] / model.track.length, y[:, 1]]), c)[1]]
             return [dde.grad.jacobian(y, t, i=k) - rate[:, None] for k, rate in enumerate(rates)]
 
         starts = enumerate([model.s0, c["v0"]])
@@ -81,11 +81,11 @@ def error(solver: str, preset: str, seed: int, setting: float) -> float:
     c = model.constants.values()
     if "track" in arguments:
         t = np.linspace(0, model.t_end, 2001)
-        exact = classical_ride(model.track, model.s0, model.t_end, c).state(t)[1]
+        exact = classical_ride(model.equation, model.track, model.s0, model.t_end, c).state(t)[1]
         if solver == "deepxde":
             v = deepxde(model, seed, setting)(t[:, None])[:, 1]
         else:
-            v = classical_ride(model.track, model.s0, model.t_end, c, rtol=setting).state(t)[1]
+            v = classical_ride(model.equation, model.track, model.s0, model.t_end, c, rtol=setting).state(t)[1]
         return float(relative_l2(v, exact))
     x = np.linspace(*model.x_range, 400_001)[1::2].copy()
     exact = model.referee.exact(c)(model.t_end, torch.from_numpy(x))[0].numpy()

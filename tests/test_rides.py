@@ -155,11 +155,6 @@ def test_one_fit_for_a_range_and_its_module():
     assert float(gradient[0]) == pytest.approx((high - low) / 0.002, rel=1e-2)
 
 
-def test_a_range_with_differing_events_is_refused():
-    with pytest.raises(InputError, match=r"ranges: at v0 = .* has finished"):
-        fit(TrackPINN(slope(0.3, 40), t_end=5, ranges={"v0": [0, 9]}))
-
-
 def test_unknown_constants():
     t = np.linspace(0, 3, 13)
     np.savetxt(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pinns.errors import InputError, require
 from pinns.io.configured import Blueprint
+from pinns.numerics.chebyshev import Chebyshev
 from pinns.numerics.jets import Jet
 from pinns.numerics.networks import MLP
 
@@ -23,7 +24,7 @@ def mlp(**arguments: Any) -> Description:
 def make_network(description: Description, inputs: int, outputs: int) -> nn.Module:
     """A module from jets [inputs, n] to a jet [outputs, n], with new weights."""
     blueprint = Blueprint.of(description, nn.Module, "network")
-    if issubclass(blueprint.cls, MLP):
+    if issubclass(blueprint.cls, MLP | Chebyshev):
         return blueprint.build(inputs=inputs, outputs=outputs)
     module = _with_parts(blueprint).build(inputs=inputs, outputs=outputs)
     _keep_all_tensors(module)

@@ -50,6 +50,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         ours["format"] <= FORMAT,
         f"{file} has format {ours['format']}, newer than the format {FORMAT} of this release; upgrade pinns",
     )
+    migrations.upgrade_files(contents)
     return contents
 
 

@@ -25,6 +25,8 @@ from pinns.problems.constants import Bounds, Named
 from pinns.references.ode import Motion, classical_motion
 from pinns.training.phases import PhaseSettings
 
+RESIDUAL, RESIDUAL_OVER_RANGES = 1e-7, 5e-5
+BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
 LEAST_SPREAD = 1e-3  # of a variable's change in one pace; it scales an input that may not vary at all
 EVENT_BEFORE_DATA = 0.95  # an event before this share of the measured time only shows that the constants are wrong
 
@@ -75,6 +77,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         columns: Mapping[str, str] | None = None,
     ) -> None:
         self.t_end = duration("t_end", t_end)
+        self.horizon = self.t_end  # where the windows end; a subclass may march in another coordinate than time
         one_of("form", form, ["windows", "classic"])
         one_of("initial_condition", initial_condition, ["hard", "soft"])
         require(initial_condition == "hard" or form == "classic", "initial_condition: soft needs form: classic")
@@ -100,7 +103,11 @@ class ODEPINN(MarchingPINN[Trajectory]):
         """Set the usual size of each rate and the pace, before the fit."""
         self.scales, self.pace = [float(scale) for scale in scales], number("pace", pace, above=0)
         too_long = f"t_end is over {limits.PACES:,} times the {self.pace:.3g} in which the motion changes; lower it"
-        require(self.t_end <= limits.PACES * self.pace, too_long)
+        require(self.horizon <= limits.PACES * self.pace, too_long)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all windows. The next stage sets off anew, with the constants as they then are."""
         states = self.first_state(self._corners(0.0)).detach()
         entry, still = HandOver(states[:, 0].tolist()), [0.0] * len(self.scales)
         self.timeline = Timeline([self._window((0.0, 0.0), entry, self._scales(self.t_end, still, states))])
@@ -111,17 +118,30 @@ class ODEPINN(MarchingPINN[Trajectory]):
         """dy/dt [variables, n]. `c` holds the constants, and the mode that `launch` set."""
         raise NotImplementedError
 
+    def mode_rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
+        """What the fit solves: `rates`, unless the mode overrules them."""
+        return self.rates(t, y, c)
+
     def guards(self, y: Tensor) -> dict[str, Tensor]:
         """Events, each as a function [n] that turns negative when it happens. A window ends at an event."""
         return {}
 
-    def events(self, y: Tensor, c: Named) -> dict[str, Tensor]:
-        """The same, for guards that depend on the constants or the mode."""
+    def events(self, t: Tensor, y: Tensor, c: Named) -> dict[str, Tensor]:
+        """The same, for guards that depend on the time, the constants or the mode."""
         return self.guards(y)
 
     def launch(self, arrival: HandOver) -> HandOver:
         """How the motion goes on from its start or from the end of a window. By default any event ends it."""
         return replace(arrival, outcome=arrival.event)
+
+    def allowed_span(self, start: float, span: float) -> float:
+        """How much of this span the next window may take. Its points must not miss anything narrow."""
+        return span
+
+    def allowed_residual(self, span: float, asked: float | None) -> float:
+        """The root mean square that the scaled residual must reach in a window this long."""
+        usual = RESIDUAL_OVER_RANGES if self.constants.ranges else RESIDUAL
+        return (asked or usual) * max(1, BRIEF * self.pace / span)
 
     # The solution.
 
@@ -177,8 +197,8 @@ class ODEPINN(MarchingPINN[Trajectory]):
         if condition == "start":
             weights = points.new_tensor(self.start_weights)[:, None]
             return {condition: weights.sqrt() * (y.value - origin) / (window.rate_scale * window.scales.pace)}
-        rates = self.rates(points[0], y.value, {**self.constants(points), **window.entry.mode})
-        return dict(zip(self.variables, (y.first[0] - rates) / window.rate_scale, strict=True))
+        rates = self.mode_rates(points[0], y.value, {**self.constants(points), **window.entry.mode})
+        return dict(zip(self.start, (y.first[0] - rates) / window.rate_scale, strict=True))
 
     # The windows.
 
@@ -194,9 +214,12 @@ class ODEPINN(MarchingPINN[Trajectory]):
         window, event = self.window, None
         if not self.constants.ranges:
             c: Named = {**self.constants.values(), **window.entry.mode}
-            end, event = first_event(
-                lambda t: self.events(self.state(t[None].to(self.device)), c), window.start, window.end
-            )
+
+            def guards(t: Tensor) -> dict[str, Tensor]:
+                t = t.to(self.device)
+                return self.events(t, self.state(t[None]), c)
+
+            end, event = first_event(guards, window.start, window.end)
             if self.measurements is not None and end < EVENT_BEFORE_DATA * self.measurements.last:
                 end, event = window.end, None
             window.end, event = self.ranks.agree((end, event))
@@ -210,7 +233,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         corners = self._corners(start)
         states = self.state(corners) if start else self.first_state(corners)
         c: Named = {**self.constants.values(), **entry.mode}
-        slope = self.rates(corners[0, :1], corners.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
+        slope = self.mode_rates(corners[0, :1], corners.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
         span = end - start if self.marches else self.t_end
         return self._window((start, end), entry, self.ranks.agree(self._scales(span, slope, states)))
 
@@ -226,7 +249,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         return Trajectory.restored(settings, self.constants)
 
     def _window(self, interval: tuple[float, float], entry: HandOver, scales: Scales) -> Trajectory:
-        return KINDS[self.kind](interval, entry, scales, self.network or self._default_network(), self.constants)
+        return KINDS[self.kind](interval, entry, scales, self.network or self.default_network(), self.constants)
 
     def _scales(self, span: float, slope: list[float], states: Tensor) -> Scales:
         """`states` are those at the window's start, for the middle and the corners of the ranges."""
@@ -234,7 +257,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         spread = (states - states[:, :1]).abs().amax(1) + least
         return Scales(span, self.pace, self.scales, slope, spread.tolist())
 
-    def _default_network(self) -> Description:
+    def default_network(self) -> Description:
         if self.classic:
             width, depth = 32, 3
         elif self.constants.ranges:
@@ -263,8 +286,9 @@ class ODEPINN(MarchingPINN[Trajectory]):
         def rates(t: float, y: np.ndarray) -> np.ndarray:
             return self.rates(column([t])[0], column(y), dict(constants))[:, 0].numpy(force=True)
 
-        def guards(y: np.ndarray) -> dict[str, float]:
-            return {name: float(guard) for name, guard in self.events(column(y), dict(constants)).items()}
+        def guards(t: float, y: np.ndarray) -> dict[str, float]:
+            found = self.events(column([t])[0], column(y), dict(constants))
+            return {name: float(guard) for name, guard in found.items()}
 
         start = np.array(
             [constants[value] if isinstance(value, str) else value for value in self.start.values()], float
@@ -290,7 +314,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
             )
 
     def first_classical_event(self, c: dict[str, float]) -> tuple[float, str | None]:
-        if not self.events(self.window.origin, dict(c)):
+        if not self.events(self.window.origin.new_zeros(1), self.window.origin, dict(c)):
             return self.t_end, None
         motion = self.classical(c, self.t_end, rtol=1e-6)
         return motion.end, motion.event

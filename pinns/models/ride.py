@@ -1,33 +1,68 @@
-"""The LightningModule for a car on a track."""
+"""The LightningModule for a train on a track.
 
+The state is its place and its speed, in windows of time. Over ranges it is usually a `Sweep` by distance instead.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinns.ansatz.geometry import Geometry, Surrogate
+from pinns.ansatz.arrival import first_arrival
+from pinns.ansatz.geometry import FamilyGeometry, Geometry, Size, Surrogate, size_for
+from pinns.ansatz.network import Description
+from pinns.ansatz.sweep import Sweep, flows, network_for
+from pinns.ansatz.swept import Swept
 from pinns.ansatz.trajectory import HandOver
 from pinns.checks.outcome import Outcome
 from pinns.checks.ride import check_ride
-from pinns.errors import InputError, number, require
+from pinns.checks.ride_ranges import check_ranges
+from pinns.errors import InputError, require
 from pinns.models import surrogate
-from pinns.models.engine import Engine
 from pinns.models.ode import ODEPINN
 from pinns.models.surrogate import TrackSurrogate
-from pinns.problems.constants import Named
-from pinns.problems.tracks import car
-from pinns.problems.tracks.track import Track, TrackOptions, make_track
+from pinns.numerics.devices import on_device_of
+from pinns.numerics.formula import check_name
+from pinns.numerics.piecewise import in_chunks
+from pinns.problems.constants import Constants, Named
+from pinns.problems.tracks.problem import RideProblem
+from pinns.problems.tracks.reading import TrackOptions
+from pinns.problems.tracks.track import Track
+from pinns.problems.tracks.train import (
+    FINISHED,
+    FREE,
+    ROLLED_BACK,
+    STOPPED,
+    TURNED,
+    UNTRACKED,
+    Leg,
+    Motion,
+    Ride,
+    Term,
+    Train,
+    Values,
+    longest_step,
+)
+from pinns.references.ride import classical_ride
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.stage import Stage
+
+WINDOW_CELLS = 512  # of the track, which a window may cross: a few for each of its points
+SHORT_RIDE = 12  # paces. For a longer one, windows in time crawl over ranges, as the trains drift apart.
+SWEEP_RESIDUAL = 0.05  # of the tolerance
+SWEEP_PHASES = [{"optimizer": "gauss_newton", "steps": 6, "redraw": 2, "round": 2}]
+SWEEP_END = "every train is at its end"
 
 
 class TrackPINN(ODEPINN):
     """A car on a track: du/dt |dr/du| = v and dv/dt = -g T_z - (k1 v + k2 v |v|) / m - friction g sign(v).
 
     Args:
-        track: Formulas in u for x, z and perhaps y; or a table, a NoLimits 2 export or a GPX file.
+        track: Formulas in u for x, z and perhaps y and roll; or a table, a NoLimits 2 export or a GPX file.
         mass: In kg.
         drag_linear: k1, in N s/m.
         drag_quadratic: k2, in N s²/m².
@@ -56,7 +91,16 @@ class TrackPINN(ODEPINN):
         tolerance: The largest relative L2 error of v with which a fit ends `ok`.
         network: A module of your own in place of ours, as {class_path, init_args}.
         columns: The heading in a table of each name that is headed otherwise, such as {z: elev}.
+        sections: Lifts, launches and brakes: {kind, start, end, speed}, and a force in g for all but a lift.
+        cars: The number of cars in the train.
+        car_spacing: The metres from one car to the next.
+        friction_model: constant; or load, for friction times the size of the wheels' load.
+        constants: Further named numbers, for the track's formulas and the sections.
+        heartline: How far above the track the g-forces are taken, in metres.
     """
+
+    sweeps = False  # whether the windows run along the track, and not in time
+    starts: Tensor | None = None  # the start on each track of a family
 
     def __init__(
         self,
@@ -89,13 +133,22 @@ class TrackPINN(ODEPINN):
         tolerance: float = 1e-3,
         network: dict | None = None,
         columns: dict[str, str] | None = None,
+        sections: list[dict[str, float | str]] | None = None,
+        cars: int = 1,
+        car_spacing: float | None = None,
+        friction_model: str = "constant",
+        constants: dict[str, float] | None = None,
+        heartline: float = 0.0,
     ) -> None:
-        constants = {"mass": mass, "drag_linear": drag_linear, "drag_quadratic": drag_quadratic}
-        constants |= {"friction": friction, "g": g, "v0": v0}
+        own = {"mass": mass, "drag_linear": drag_linear, "drag_quadratic": drag_quadratic}
+        own |= {"friction": friction, "g": g, "v0": v0}
+        for name in constants or {}:
+            check_name(name, [*own, *UNTRACKED, "u", "t", "distance"])
+        own |= constants or {}
         super().__init__(
             {"u": 0.0, "v": "v0"},
             t_end,
-            constants=constants,
+            constants=own,
             unknown=unknown,
             measurements=measurements,
             ranges=ranges,
@@ -109,34 +162,175 @@ class TrackPINN(ODEPINN):
             network=network,
             columns=columns,
         )
-        settings = self.constants.extremes()
-        for c in settings:
-            for name in ("mass", "g"):
-                number(name, c[name], above=0)
-            for name in ("drag_linear", "drag_quadratic", "friction"):
-                number(name, c[name], at_least=0)
-        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track, columns), self.keep)
-        self.fits_surrogate = geometry == "surrogate"
-        self.surrogate_phases = tuple(Phase.of(each) for each in surrogate_phases or TrackSurrogate.default_phases)
-        self.geometry = self._geometry(geometry)
-        self.s0 = _starting_place(self.track, u0)
-        self.start["u"] = self.geometry.place(self.s0)
-        # Scales: the steepness that is usual on this track, and the speed that its fall or the start can give.
-        gravity, height = settings[0]["g"], float(np.ptp(self.track.points[:, 2]))
-        steepness = float(np.sqrt(np.mean(self.track.slope(self.track.s) ** 2))) + settings[0]["friction"]
-        speed = max(np.hypot(max(abs(c["v0"]) for c in settings), np.sqrt(gravity * height)), 1e-6)
-        pace = float(min(speed / (gravity * max(steepness, 0.1)), self.track.length / speed) / 3)
-        self.set_scales([speed / self.track.length, speed / (3 * pace)], pace)
+        self.problem = RideProblem(
+            track,
+            TrackOptions(closed, up, unit, smoothing, gpx_track, columns),
+            u0,
+            Constants(own, unknown, ranges),
+            self.keep,
+            sections=sections or [],
+            cars=cars,
+            car_spacing=car_spacing,
+            friction_model=friction_model,
+            heartline=heartline,
+        )
+        require(self.marches or not sections, "sections need form: windows, and no unknown constants")
+        self.track, self.s0 = self.problem.track, self.problem.s0
+        self._choose_geometry(geometry, surrogate_phases)
+        self.start["u"] = float(self.geometry.place(self.geometry.scalar(self.s0)))
+        if ranges and self.marches and self.keep("sweeps", self._needs_sweep):
+            self._prepare_sweep(phases)
+        else:
+            speed, pace = self.problem.speed, self.problem.pace
+            self.set_scales([speed / self.track.length, speed / (3 * pace)], pace)
 
-    def _geometry(self, choice: str) -> Geometry:
-        if choice == "exact":
-            return Geometry(self.track)
-        if choice == "surrogate":
-            return Surrogate(self.track, surrogate.WIDTH, surrogate.DEPTH).requires_grad_(False)
-        saved = self.keep("geometry", lambda: _read_surrogate(choice, self.track))
-        geometry = Surrogate(self.track, saved["width"], saved["depth"]).requires_grad_(False)
-        geometry.net.weights.copy_(saved["weights"])
-        return geometry
+    def _choose_geometry(self, choice: str, phases: PhaseSettings | None) -> None:
+        track, family = self.track, self.problem.family
+        self.fits_surrogate = choice == "surrogate"
+        self.geometry: Geometry
+        if family is not None:
+            require(choice == "exact", "a surrogate holds one track, so the track's constants must be fixed")
+            self.geometry = FamilyGeometry(track, family)
+            self.starts = torch.tensor([self.problem.start_on(each) for each in family.tracks], dtype=torch.float64)
+        elif choice == "exact":
+            self.geometry = Geometry(track)
+        elif self.fits_surrogate:
+            size = Size(*self.keep("surrogate", lambda: tuple(size_for(track, self.tolerance / 10))))
+            self.geometry = Surrogate(track, size).requires_grad_(False)
+            self.surrogate_phases = tuple(Phase.of(each) for each in phases or surrogate.usual_phases(size))
+        else:
+            saved = self.keep("geometry", lambda: _read_surrogate(choice, track))
+            self.geometry = Surrogate(track, Size(*saved["size"])).requires_grad_(False)
+            self.surrogate.net.weights.copy_(saved["weights"])
+
+    @property
+    def surrogate(self) -> Surrogate:
+        assert isinstance(self.geometry, Surrogate)
+        return self.geometry
+
+    # The equation. A subclass may add to `forces` and `stops`, or write its own `rates` and `guards`.
+
+    def forces(self) -> dict[str, Term]:
+        """By name, each force per mass along the track, as a function of a `Motion` and the constants."""
+        return dict(self.problem.forces)
+
+    def stops(self) -> dict[str, Term]:
+        """By name, further events that end the ride, each as a function that turns negative when it happens."""
+        return {}
+
+    def rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
+        """Those of the place and of v, by `forces`. The sections act on top of them."""
+        train = self._train(self.forces(), {})
+        if self.problem.family is not None:
+            return torch.stack([y[1] / self.geometry.length, train.free(self._motion(train, t, y, c))])
+        (stretch, slope), motion = self.geometry(y[0]), self._motion(train, t, y, c)
+        if len(train.offsets) == 1:
+            motion.slope = slope  # it is at hand
+        return torch.stack([y[1] / stretch, train.free(motion)])
+
+    @property
+    def equation(self) -> Train:
+        """The whole equation, with what a subclass adds in any way."""
+        forces, stops = self.forces(), self.stops()
+        if type(self).rates is not TrackPINN.rates:
+            forces = forces | {"own rates": self._own_force}
+        stops = stops | {name: partial(self._own_guard, name) for name in self.guards(self.window.origin)}
+        return self._train(forces, stops)
+
+    def _train(self, forces: Mapping[str, Term], stops: Mapping[str, Term]) -> Train:
+        problem = self.problem
+        return Train(self.geometry, forces, stops, problem.sections, problem.offsets, problem.speed)
+
+    def _motion(self, train: Train, t: Tensor, y: Tensor, c: Named) -> Motion:
+        return train.motion(t, self.geometry.distance(y[0]), y[1], {**UNTRACKED, **c})
+
+    def _state_of(self, motion: Motion) -> Tensor:
+        return torch.stack([self.geometry.place(motion.s.to(self.device)), motion.v.to(self.device)])
+
+    def _own_force(self, motion: Motion, c: Values) -> Tensor:
+        arguments = motion.t.to(self.device), self._state_of(motion), dict(c)
+        return self.rates(*arguments)[1] - TrackPINN.rates(self, *arguments)[1]
+
+    def _own_guard(self, name: str, motion: Motion, c: Values) -> Tensor:
+        return self.guards(self._state_of(motion))[name]
+
+    # What the engine solves.
+
+    def start_at(self, c: Values) -> Tensor | float:
+        """The start, in metres along the track."""
+        if not isinstance(self.geometry, FamilyGeometry) or self.starts is None or self.problem.u0 == 0:
+            return self.s0
+        like = self.geometry.scalar(0)
+        return self.geometry.blend(on_device_of(like, self.starts), c, like)
+
+    def first_state(self, points: Tensor) -> Tensor:
+        if self.sweeps:
+            return self._sweep(self._train({}, {})).first_state(points)
+        place, v = super().first_state(points)
+        if self.starts is not None:
+            place = place + (self.start_at(self.constants(points)) - self.s0) / self.geometry.length
+        return torch.stack([place, v])
+
+    def mode_rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
+        if self.sweeps:
+            sweep = self._sweep(self.equation)
+            return sweep.rates(t, y - sweep.potential(t, c), c)
+        rates = self.rates(t, y, c)
+        if c.get("grip", FREE) == FREE:
+            return rates
+        return torch.stack([rates[0], self._train({}, {}).governed(rates[1], c)])
+
+    def events(self, t: Tensor, y: Tensor, c: Named) -> dict[str, Tensor]:
+        train = self.equation
+        return train.guards(self._motion(train, t, y, c))
+
+    def launch(self, arrival: HandOver) -> HandOver:
+        if self.sweeps:
+            return self._launch_sweep(arrival)
+        if self.constants.ranges or not self.marches:
+            return self._launch_untracked(arrival)
+        if arrival.mode and not arrival.event:
+            return arrival
+        s, v, mode, outcome = self._set_off(arrival)
+        return HandOver([float(self.geometry.place(self.geometry.scalar(s))), v], mode, arrival.event, outcome)
+
+    def _launch_untracked(self, arrival: HandOver) -> HandOver:
+        """For a network that takes the direction from the sign of v."""
+        if arrival.event or self.constants.ranges or self.constants.unknown:
+            return super().launch(arrival)
+        return replace(arrival, outcome=self._set_off(arrival)[3])
+
+    def _set_off(self, arrival: HandOver) -> tuple[float, float, dict[str, float], str | None]:
+        place, v = arrival.state
+        c = {**self.constants.values(), **UNTRACKED, **arrival.mode}
+        s = float(self.geometry.distance(self.geometry.scalar(place)) if self.window.end else self.start_at(c))
+        return self.equation.set_off(self.window.end, s, v, c, arrival.event)
+
+    @torch.no_grad()
+    def allowed_span(self, start: float, span: float) -> float:
+        stride, train, onward = self.track.stride(WINDOW_CELLS), self._train({}, {}), self.window.exit
+        assert onward is not None
+        if self.sweeps:
+            members = self.swept.samples()
+            members[0] = start
+            span = min(span, *(stride(self.s0 + start + offset) for offset in train.offsets))
+            return self._sweep(self.equation).longest_span(start, span, members, self.state(members)[0])
+        place, v = onward.state
+        s = float(self.geometry.distance(self.geometry.scalar(place)))
+        return min(span, longest_step(train, stride, s, v, self.constants.fixed["g"]))
+
+    def allowed_residual(self, span: float, asked: float | None) -> float:
+        if not self.sweeps:
+            return super().allowed_residual(span, asked)
+        # What is hard across the ranges gets no easier in a shorter window, so shortening must soon come to an end.
+        return (asked or SWEEP_RESIDUAL * self.tolerance) * max(1, self.pace / 2 / span) ** 4
+
+    def default_network(self) -> Description:
+        if self.sweeps and (self.width, self.depth) == (None, None):
+            return network_for(self.constants)
+        return super().default_network()
+
+    # The surrogate, in stage zero.
 
     def trainable(self) -> list[Tensor]:
         """The surrogate in stage zero; after that it is frozen, and the rest trains."""
@@ -147,7 +341,7 @@ class TrackPINN(ODEPINN):
     def prepare(self, stage: Stage) -> Stage:
         if stage.trains != "surrogate":
             return super().prepare(stage)
-        self.progress.damping = Engine.first_damping
+        self.progress.damping = surrogate.first_damping(self.surrogate.size)
         return replace(stage, phases=self.surrogate_phases)
 
     def close_stage(self) -> None:
@@ -157,68 +351,151 @@ class TrackPINN(ODEPINN):
             super().close_stage()
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
-        if isinstance(self.geometry, Surrogate) and condition == "track":
-            return self.geometry.misfit(points[0], surrogate.LAMBDA_DRDU, surrogate.LAMBDA_TZ)
+        if condition == "track":
+            return self.surrogate.misfit(points[0], surrogate.LAMBDA_DRDU, surrogate.LAMBDA_TZ)
+        if self.sweeps:
+            return self._sweep(self.equation).residuals(self.window, points)
         return super().residuals(condition, points)
 
-    def rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
-        place, v = y
-        stretch, slope = self.geometry(place)
-        return torch.stack([v / stretch, car.acceleration(slope, v, c.get("direction") or v.sign(), c)])
+    # Ranges by distance.
 
-    def events(self, y: Tensor, c: Named) -> dict[str, Tensor]:
-        (place, v), direction = y, c.get("direction", 0)
-        speed = self.scales[0] * self.track.length
-        guards = {car.TURNED: direction * v + 1e-9 * speed} if direction else {}  # rounding at rest is no turn
-        if not self.track.closed:
-            # One network may stray over an end by its own error, so there the car must also be moving out.
-            ways = [direction] if direction else [1, -1]
-            for way, name, room in ((1, car.FINISHED, 1 - place), (-1, car.ROLLED_BACK, place)):
-                if way in ways:
-                    guards[name] = room if direction else torch.maximum(room, 1e-3 * speed - way * v)
-        return guards | self.guards(y)
+    def _needs_sweep(self) -> bool:
+        """Windows in time suit a short ride on which nothing happens, and trains that swing to and fro."""
+        if self.problem.sections or self.problem.family:
+            return True
+        train = self._train(self.problem.forces, {})
+        settings = self.constants.extremes()
+        rides = [classical_ride(train, self.track, self.s0, self.t_end, c, rtol=1e-6) for c in settings]
+        if any(ride.outcome or (ride.turns and c["friction"]) for ride, c in zip(rides, settings, strict=True)):
+            return True
+        forward = all(leg.mode["direction"] > 0 for ride in rides for leg in ride.legs)
+        return forward and self.t_end > SHORT_RIDE * self.problem.pace
 
-    def launch(self, arrival: HandOver) -> HandOver:
-        if arrival.event not in (None, car.TURNED):
-            return super().launch(arrival)
-        if self.constants.ranges or self.constants.unknown:
-            return arrival
-        place, v = arrival.state
-        if arrival.event == car.TURNED:
-            v = 0.0
-        slope = float(self.geometry(torch.tensor([place], dtype=torch.float64, device=self.device))[1])
-        direction, outcome = car.set_off(place, slope, v, self.constants.fixed["friction"], self.track.closed)
-        return HandOver([place, v], {"direction": direction} if self.marches else {}, arrival.event, outcome)
+    def _prepare_sweep(self, phases: PhaseSettings | None) -> None:
+        problem, settings = self.problem, self.constants.extremes()
+        require(
+            min(c["v0"] for c in settings) >= 0,
+            "over ranges a whole ride must set off forward, so v0 cannot be negative",
+        )
+        moving_start = (
+            self.starts is not None and float(self.starts.max() - self.starts.min()) > 1e-9 * self.track.length
+        )
+        require(
+            not (moving_start and problem.sections), "the start moves against the sections over these ranges; use u0: 0"
+        )
+        require(not isinstance(self.geometry, Surrogate), "over ranges a whole ride needs geometry: exact")
+        self.sweeps, self.handed_on = True, dict[bytes, tuple[int, Tensor]]()
+        if not self.network and (self.width, self.depth) == (None, None):
+            self.first_damping = 1e-13
+            self.phases = tuple(Phase.of(each) for each in phases or SWEEP_PHASES)
+        self.start = dict.fromkeys(flows(problem.sections), 0.0)
+        self.horizon = max(each.length - problem.start_on(each) for each in problem.tracks)
+        if self.track.closed:
+            self.horizon = 2 * problem.speed * self.t_end  # farther than any train gets
+        require(self.horizon > 0, "the train starts at the end of the track")
+        pace, speed = problem.pace * problem.speed, problem.speed
+        losses = [
+            c["friction"] * c["g"] + (c["drag_linear"] + c["drag_quadratic"] * speed) * speed / c["mass"]
+            for c in settings
+        ]
+        scale = max(losses[0], 0.01 * settings[0]["g"])
+        self.set_scales([scale] * len(self.start), pace)
+
+    def _sweep(self, train: Train) -> Sweep:
+        return Sweep(train, self.geometry, self.constants, self.start_at)
+
+    @property
+    def swept(self) -> Swept:
+        return Swept(self._sweep(self.equation), self.timeline.windows, self.t_end)
+
+    def _launch_sweep(self, arrival: HandOver) -> HandOver:
+        end = self.window.end
+        is_over = end >= self.horizon or (len(self.timeline.windows) % 8 == 0 and self.swept.is_over())
+        return HandOver(arrival.state, self._sweep(self.equation).mode_at(end), None, SWEEP_END if is_over else None)
+
+    # The solution.
+
+    def state(self, points: Tensor) -> Tensor:
+        if self.sweeps:
+            return self._sweep(self.equation).state(self.timeline.windows, points, self.handed_on)
+        return super().state(points)
+
+    def travel(self, points: Tensor) -> Tensor:
+        """The place and v [2, n] at points [t, then ranging constants; n]."""
+        return self.swept.by_time(points) if self.sweeps else self.state(points)
 
     def forward(self, points: Tensor) -> Tensor:
-        place, v = self.state(points)
-        return torch.stack([self.geometry.parameter(place), v])
+        place, v = self.travel(points)
+        return torch.stack([self.geometry.parameter(place, self.constants(points)), v])
 
     def observable(self) -> list[str]:
         return ["distance", "v"]
 
     def observe(self, points: Tensor) -> Tensor:
-        place, v = self.state(points)
-        return torch.stack([self.geometry.distance(place) - self.s0, v])
+        place, v = self.travel(points)
+        start = self.s0 if self.starts is None else self.start_at(self.constants(points))
+        return torch.stack([self.geometry.distance(place) - start, v])
+
+    def by_distance(self, distance: Tensor, members: Tensor, index: Tensor) -> Tensor:
+        """t and v [2, n] on first reaching `distance` [n], for the columns `index` [n] of the points `members`."""
+        if self.sweeps:
+            return self.swept.by_distance(distance, members, index)
+        found = first_arrival(self.observe, [window.end for window in self.timeline.windows], distance, members, index)
+        missed = distance[found[0].isnan()]
+        if len(missed) and not self.constants.ranges:
+            raise InputError(
+                f"the ride does not reach {float(missed[0]):.10g} m from its start in the time that was solved"
+            )
+        return found
 
     def solved(self) -> dict[str, tuple[float, float]]:
-        return self.domain if self.outcome == car.STOPPED else super().solved()
+        return self.domain if self.outcome == STOPPED or self.sweeps else super().solved()
+
+    def is_complete(self) -> bool:
+        return bool(self.outcome) if self.sweeps else super().is_complete()
+
+    def may_change(self) -> dict[str, int]:
+        changes = super().may_change() | {"heartline": 0}
+        return {name: way for name, way in changes.items() if not (self.sweeps and name == "t_end")}
+
+    # The check.
+
+    def ride(self, c: Mapping[str, float]) -> Ride:
+        if self.sweeps:
+            return self.swept.ride(c)
+
+        def state(t: np.ndarray) -> np.ndarray:
+            place, v = in_chunks(self.state, self.constants.points(c, torch.from_numpy(t)))
+            return torch.stack([self.geometry.distance(place), v]).numpy(force=True)
+
+        legs: list[Leg] = []
+        for window in self.timeline.windows:
+            if legs and not window.entry.event:
+                legs[-1] = legs[-1]._replace(end=window.end)
+            elif window.end > window.start:
+                legs.append(Leg(window.start, window.end, UNTRACKED | window.entry.mode, window.entry.event))
+        return Ride(state, legs, self.window.end, self.outcome)
+
+    def stalls(self, members: np.ndarray) -> np.ndarray:
+        return self.swept.stalls(members)
 
     def check(self) -> Outcome:
-        return check_ride(self)
+        if not (self.outcome or self.window.end):
+            return Outcome(None)
+        remedy = "Try more smoothing, or a smaller `residual` in pinns.callbacks.Windows."
+        if isinstance(self.geometry, Surrogate):
+            remedy = "Try geometry: exact, or a larger surrogate."
+        elif not self.marches:
+            remedy = "One network has its limits: try a larger width or a smaller t_end."
+        return check_ranges(self, remedy) if self.sweeps else check_ride(self, remedy)
 
     def first_classical_event(self, c: dict[str, float]) -> tuple[float, str | None]:
-        ride = car.classical_ride(self.track, self.s0, self.t_end, c, rtol=1e-6)
+        ride = classical_ride(self.equation, self.problem.own_track(c), self.s0, self.t_end, c, rtol=1e-6)
+        if self.sweeps:  # it holds those of the track, but no others
+            return ride.end, ride.outcome if ride.outcome not in (FINISHED, ROLLED_BACK, STOPPED) else None
         if ride.turns and c["friction"] and not ride.outcome:
-            return ride.turns[0], car.TURNED
+            return ride.turns[0], TURNED
         return ride.end, ride.outcome
-
-
-def _starting_place(track: Track, u0: float | str) -> float:
-    if u0 == "crest":
-        return track.crest()
-    require(not isinstance(u0, str) and 0 <= u0 <= 1, f"u0 must be from 0 to 1, or crest, not {u0!r}")
-    return float(u0) * track.length if u0 in (0, 1) else float(track.s_of(u0))  # the spline's ends are not exact
 
 
 def _read_surrogate(path: str, track: Track) -> dict[str, Any]:
@@ -230,5 +507,4 @@ def _read_surrogate(path: str, track: Track) -> dict[str, Any]:
     own, other = (each.position(each.s_of(np.linspace(0, 1, 997))) for each in (track, fitted.track))
     same = fitted.track.closed == track.closed and np.abs(own - other).max() <= 1e-6 * track.length
     require(same, f"the surrogate in {path} was made for another track; fit one for this track")
-    net = fitted.geometry.net
-    return {"width": net.width, "depth": net.depth, "weights": net.weights.detach()}
+    return {"size": tuple(fitted.geometry.size), "weights": fitted.geometry.net.weights.detach()}

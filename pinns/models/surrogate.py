@@ -1,18 +1,26 @@
 """The LightningModule that fits a network to a track."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinns.ansatz.geometry import Surrogate
+from pinns.ansatz.geometry import SMALL, Size, Surrogate, size_for
 from pinns.errors import number
 from pinns.models.pinn import PINN
-from pinns.problems.tracks.track import TrackOptions, make_track
-from pinns.training.phases import PhaseSettings
+from pinns.problems.tracks.reading import TrackOptions
+from pinns.problems.tracks.sources import kept_track, make_source
+from pinns.training.phases import Phase, PhaseSettings
 
-WIDTH, DEPTH, LAMBDA_DRDU, LAMBDA_TZ = 16, 3, 1.0, 100.0
+LAMBDA_DRDU, LAMBDA_TZ = 1.0, 100.0
+
+
+def usual_phases(size: Size) -> PhaseSettings:
+    steps, round_ = (24, 2) if size.wide else (400, 20)
+    return [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
+
+
+def first_damping(size: Size) -> float:
+    return 1e-10 if size.wide else PINN.first_damping
 
 
 class TrackSurrogate(PINN):
@@ -27,16 +35,12 @@ class TrackSurrogate(PINN):
         gpx_track: The number or name of the track, in a GPX file with several.
         lambda_drdu: The weight of |dr/du|, which is taken relative to the track's length.
         lambda_tz: The weight of T_z.
-        width: Units in each hidden layer.
-        depth: Hidden layers.
+        width: Units in each hidden layer. By default it follows from the track.
+        depth: Hidden layers. By default three for a few hills, and one wide layer for more.
         phases: The optimisers, in order.
         tolerance: The largest relative L2 error with which a fit ends `ok`.
         columns: The heading in the track's table of each name that is headed otherwise, such as {z: elev}.
     """
-
-    default_phases: ClassVar[list[dict[str, Any]]] = [
-        {"optimizer": "gauss_newton", "steps": 400, "redraw": 20, "round": 20}
-    ]
 
     def __init__(
         self,
@@ -48,16 +52,23 @@ class TrackSurrogate(PINN):
         gpx_track: int | str | None = None,
         lambda_drdu: float = LAMBDA_DRDU,
         lambda_tz: float = LAMBDA_TZ,
-        width: int = WIDTH,
-        depth: int = DEPTH,
+        width: int | None = None,
+        depth: int | None = None,
         phases: PhaseSettings | None = None,
         tolerance: float = 1e-3,
         columns: dict[str, str] | None = None,
     ) -> None:
         super().__init__({"u": (0.0, 1.0)}, ["drdu", "tz"], phases=phases, tolerance=tolerance)
         self.lambdas = number("lambda_drdu", lambda_drdu, above=0), number("lambda_tz", lambda_tz, above=0)
-        self.track = make_track(track, TrackOptions(closed, up, unit, smoothing, gpx_track, columns), self.keep)
-        self.geometry = Surrogate(self.track, width, depth)
+        source = make_source(track, TrackOptions(closed, up, unit, smoothing, gpx_track, columns), self.keep, {})
+        self.track = kept_track(source, self.keep, {})
+        if (width, depth) == (None, None):
+            size = Size(*self.keep("surrogate", lambda: tuple(size_for(self.track, self.tolerance))))
+        else:
+            size = Size(SMALL.width if width is None else width, SMALL.depth if depth is None else depth, wide=False)
+        self.geometry = Surrogate(self.track, size)
+        self.phases = tuple(Phase.of(each) for each in phases or usual_phases(size))
+        self.progress.damping = first_damping(size)
 
     def forward(self, points: Tensor) -> Tensor:
         return torch.stack(self.geometry(points[0]))

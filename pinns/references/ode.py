@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 Rates = Callable[[float, np.ndarray], np.ndarray]
-Guards = Callable[[np.ndarray], dict[str, float]]
+Guards = Callable[[float, np.ndarray], dict[str, float]]
 
 
 class Motion(NamedTuple):
@@ -23,12 +23,12 @@ def classical_motion(
 
     def event(name: str) -> Callable[[float, np.ndarray], float]:
         def guard(t: float, y: np.ndarray) -> float:
-            return guards(y)[name] or np.finfo(float).tiny  # zero is not yet negative
+            return guards(t, y)[name] or np.finfo(float).tiny  # zero is not yet negative
 
         guard.terminal, guard.direction = True, -1  # type: ignore[attr-defined]
         return guard
 
-    names = list(guards(start))
+    names = list(guards(0.0, start))
     events = [event(name) for name in names]
     found = solve_ivp(rates, (0, t_end), start, "DOP853", None, True, events, rtol=rtol, atol=rtol / 10 * sizes)
     end = float(found.t[-1])

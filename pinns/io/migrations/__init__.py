@@ -4,7 +4,13 @@ from typing import Any, cast
 
 from torch import nn
 
-from pinns.io.migrations import format_1
+from pinns.io.migrations import even_tracks, format_1
+
+
+def upgrade_files(contents: dict[str, Any]) -> None:
+    """The part that must come before the model is built: what it keeps of its files."""
+    if contents["pinns"]["format"] == 1:
+        even_tracks.upgrade_files(contents["pinns"]["files"])
 
 
 def upgrade(contents: dict[str, Any], model: nn.Module) -> None:

@@ -4,59 +4,53 @@ Every track, from a formula or from points, is resampled by length. The car's mo
 where |dr/du| vanishes, and T_z is exactly dz/ds, so that energy is conserved.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import torch
-from scipy.interpolate import BSpline, PPoly, make_interp_spline
+from scipy.interpolate import CubicSpline, PPoly
 from scipy.optimize import brentq
 
-from pinns.errors import InputError, one_of, require
-from pinns.numerics.formula import Formula
-from pinns.problems.tracks.reading import TURNS, TrackOptions, read_track
-from pinns.problems.tracks.smoothing import DEGREE, line_up, smooth
+from pinns.problems.tracks.frame import natural_left, turned, unit
+from pinns.problems.tracks.resampling import Curve, Knots, Splines, runs
 
-FORMULA_CELLS = (512, 4096, 32_768)
-
-
-def pieces(spline: BSpline, ends: tuple[float, float]) -> PPoly:
-    """The same spline as polynomials, which are quicker to evaluate."""
-    knots = np.unique(np.clip(spline.t, *ends))
-    orders = range(spline.k, -1, -1)
-    return PPoly(np.array([spline(knots[:-1], nu=n) / np.prod(np.arange(1, n + 1)) for n in orders]), knots)
+REGULAR = 0.02  # the least |dr/du|, as a share of the length, with which u can serve as the car's place
+CORNER = 1e-3  # radians
+CORNER_MARGIN = 12  # cells on each side of a rounded corner, over which the spline's ringing dies down
 
 
 class Track:
-    """`position(s)` is in metres with z up. `u_of(s)` and `s_of(u)` convert to and from the user's parameter."""
+    """`position(s)` is in metres with z up. `u_of(s)` and `s_of(u)` convert to and from the user's parameter.
 
-    def __init__(self, curve: Callable[[np.ndarray], np.ndarray], cells: int, closed: bool, by_length: bool) -> None:
-        fine = curve(np.linspace(0, 1, 4 * cells + 1))
-        fine[-1] = fine[0] if closed else fine[-1]
-        coarse, middle, chords = (
-            np.linalg.norm(np.diff(fine[::step], axis=0), axis=1).reshape(cells, -1).sum(1) for step in (4, 2, 1)
-        )
-        s = np.r_[0, np.cumsum(np.maximum((64 * chords - 20 * middle + coarse) / 45, chords))]  # Richardson
-        self.length, self.closed = float(s[-1]), closed
-        require(self.length > 0, "the track has no length: it needs at least two distinct points")
-        kept = np.r_[True, np.diff(s) > 1e-9 * self.length]
-        kept[np.flatnonzero(kept)[-1]], kept[-1] = False, True
-        self.s, self.points, ends = s[kept], fine[::4][kept], (0, self.length)
-        require(len(self.s) > DEGREE, "the track jumps: its formulas must be continuous in u")
-        u = self.s / self.length if by_length else np.linspace(0, 1, cells + 1)[kept]
-        self.position = pieces(
-            make_interp_spline(self.s, self.points, DEGREE, bc_type="periodic" if closed else None), ends
-        )
+    With `by_length` that parameter is the share of the length, and not the one of `curve`.
+    """
+
+    def __init__(self, curve: Curve, knots: Knots, closed: bool, by_length: bool = False) -> None:
+        splines = Splines(curve, knots, closed)
+        self.knots, self.closed = knots, closed
+        self.s, self.length, self.points = knots.s, float(knots.s[-1]), splines.points
+        self.position, self.s_of, self.u_of = splines.position, splines.s_of, splines.u_of
+        if by_length:
+            self.s_of = PPoly([[self.length], [0.0]], [0, 1])
+            self.u_of = PPoly([[1 / self.length], [0.0]], [0, self.length])
+        self.regular = by_length or bool((np.diff(self.s) / np.diff(knots.u)).min() > REGULAR * self.length)
         self.tangent = self.position.derivative()
+        self.curvature = self.tangent.derivative()
         self.slope = PPoly(self.tangent.c[..., 2], self.tangent.x)
-        self.s_of = pieces(make_interp_spline(u, self.s, DEGREE), (0, 1))
-        self.regular = bool((np.diff(self.s) / np.diff(u)).min() > 0.02 * self.length)
-        self.u_of = pieces(make_interp_spline(self.s, u, DEGREE if self.regular else 1), ends)
-        self.facts: dict[str, Any] = {"length": self.length, "up": "z"}
-        self.banking: np.ndarray | None = None  # rows of s and the unit vector to the left
+        self.facts: dict[str, Any] = {"length": self.length, "up": "z", "banking": False}
+        # The banking, if any, as functions of s: the vector to the left, or a roll in radians from the natural frame.
+        self.left: Callable[[np.ndarray], np.ndarray] | None = None
+        self.roll: Callable[[np.ndarray], np.ndarray] | None = None
+        self._strides: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     def onto(self, s: np.ndarray) -> np.ndarray:
-        return s % self.length if self.closed else np.clip(s, 0, self.length)
+        return s % self.length if self.closed else np.minimum(np.maximum(s, 0), self.length)
+
+    def height(self, s: np.ndarray) -> np.ndarray:
+        """Beyond an open end, the track goes on along its tangent."""
+        on = self.onto(s)
+        return self.position(on)[..., 2] + (0 if self.closed else (s - on) * self.slope(on))
 
     def crest(self) -> float:
         """s at the highest point."""
@@ -64,89 +58,52 @@ class Track:
         low, high = self.s[max(k - 1, 0)], self.s[min(k + 1, len(self.s) - 1)]
         return float(brentq(self.slope, low, high) if self.slope(low) > 0 > self.slope(high) else self.s[k])
 
+    @cached_property
+    def corners(self) -> list[tuple[float, float]]:
+        """The stretches over which a corner was rounded. The curvature there means nothing."""
+        found = []
+        for start, end in runs(self.knots.rough):
+            ends = self.s[[max(start - CORNER_MARGIN, 0), min(end + CORNER_MARGIN, len(self.s) - 1)]]
+            tangents = self.tangent(self.s[start : end + 1])
+            if np.ptp(tangents, axis=0).max() > CORNER:
+                found.append((float(ends[0]), float(ends[1])))
+        return found
+
+    def inner_corners(self) -> list[tuple[float, float]]:
+        return [(start, end) for start, end in self.corners if self.closed or (start > 0 and end < self.length)]
+
+    def stride(self, cells: float) -> Callable[[float], float]:
+        """A function of s: how far a step may go from there, either way, without crossing more than so many cells.
+
+        Cells are short at narrow features, so a solver that keeps to this cannot step over one.
+        """
+        if cells not in self._strides:
+            self._strides[cells] = self._envelope(cells)
+        return partial(self._stride, *self._strides[cells])
+
+    def _envelope(self, cells: float) -> tuple[np.ndarray, np.ndarray]:
+        s, allowed = self.s[:-1], cells * np.diff(self.s)
+        if self.closed:
+            s, allowed = np.r_[s - self.length, s, s + self.length], np.tile(allowed, 3)
+        behind = np.minimum.accumulate(allowed - s) + s
+        ahead = np.minimum.accumulate((allowed + s)[::-1])[::-1] - s
+        return s, np.minimum(behind, ahead)
+
+    def _stride(self, s: np.ndarray, least: np.ndarray, place: float) -> float:
+        place = place % self.length if self.closed else min(max(place, 0), self.length)
+        k = min(max(int(s.searchsorted(place)), 1), len(s) - 1)
+        return float(min(least[k - 1] + abs(place - s[k - 1]), least[k] + abs(s[k] - place)))
+
     def frame(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The unit vectors forward, left and up [n, 3]. Without banking, left stays level, also through a loop."""
-        rows = self.banking
-        if rows is None:
-            level = np.cross([0, 0, 1], self.tangent(self.s))
-            known = np.linalg.norm(level, axis=1) > 1e-3
-            level = level[known] if known.any() else np.array([[0.0, 1.0, 0.0]])
-            flips = np.r_[1, np.where((level[1:] * level[:-1]).sum(1) < 0, -1, 1).cumprod()]
-            rows = np.c_[self.s[known] if known.any() else 0, level * flips[:, None]]
-        forward = self.tangent(s)
-        left = np.stack([np.interp(s, rows[:, 0], axis) for axis in rows[:, 1:].T], 1)
-        up = np.cross(forward, left)
-        up /= np.linalg.norm(up, axis=1, keepdims=True).clip(1e-300)
-        return forward, np.cross(up, forward), up
+        """The car's unit vectors forward, left and up [n, 3]."""
+        forward = unit(self.tangent(s))
+        up = unit(np.cross(forward, (self.left or self._natural_left)(s)))
+        left = np.cross(up, forward)
+        if self.roll and not self.left:
+            left = turned(left, forward, self.roll(s))
+        return forward, left, np.cross(forward, left)
 
-
-def make_track(given: Mapping[str, str | float] | str, options: TrackOptions, keep: Callable[..., Any]) -> Track:
-    """From formulas or a file. What is read goes through `keep`, so that a checkpoint can hold it."""
-    if isinstance(given, Mapping):
-        return _from_formulas(given, options)
-    saved = keep("track", lambda: _fit_file(given, options))
-    spline = BSpline(saved["knots"].numpy(), saved["coefficients"].numpy(), DEGREE)
-    track = Track(spline, max(2 * (len(spline.c) - DEGREE), 1024), options.closed, by_length=True)
-    track.facts |= saved["facts"]
-    if "banking" in saved:
-        track.banking = saved["banking"].numpy() * [track.length, 1, 1, 1]
-    return track
-
-
-def _from_formulas(given: Mapping[str, str | float], options: TrackOptions) -> Track:
-    for axis in given:
-        one_of("key in track:", axis, "xyz")
-    up = options.up or "z"
-    require(up in given and len(given) > 1, f"track needs formulas in u for {up}, which is up, and one more axis")
-    require(options.smoothing is None and options.gpx_track is None, "smoothing and gpx_track apply only to files")
-    formulas = {axis: Formula(given.get(axis, 0), ["u"], f"track.{axis}") for axis in "xyz"}
-
-    def curve(u: np.ndarray) -> np.ndarray:
-        points = np.stack([formula({"u": torch.from_numpy(u)}).numpy() for formula in formulas.values()], 1)
-        for k, axis in np.argwhere(~(np.abs(points) < 1e12))[:1]:
-            raise InputError(f"track.{'xyz'[axis]} is {points[k, axis]:g} at u = {u[k]:g}")
-        return points @ TURNS[up].T * options.metres
-
-    probe = np.r_[0, np.random.default_rng(0).random(999), 1]
-    points = curve(probe)
-    gap, size = np.linalg.norm(points[-1] - points[0]), np.ptp(points, axis=0).max()
-    require(not options.closed or gap <= 1e-6 * size, f"closed is true, but the track's ends are {gap:.3g} m apart")
-    for cells in FORMULA_CELLS:
-        track = Track(curve, cells, options.closed, by_length=False)
-        if np.abs(track.position(track.s_of(probe)) - points).max() < 1e-11 * track.length:
-            break
-    steps = np.diff(track.s)
-    jumps = (steps[1:-1] > 50 * np.maximum(steps[:-2], steps[2:])) & (steps[1:-1] > 1e-3 * track.length)
-    require(not jumps.any(), "the track jumps: its formulas must be continuous in u")
-    track.facts["up"] = up
-    return track
-
-
-def _fit_file(path: str, options: TrackOptions) -> dict[str, Any]:
-    survey = read_track(path, options)
-    require(np.abs(survey.points).max() < 1e12, f"{path} has coordinates beyond 1e12 m")
-    rows = np.r_[np.arange(len(survey.points)), [0] * options.closed].astype(int)
-    steps = np.linalg.norm(np.diff(survey.points[rows], axis=0), axis=1)
-    moved = steps > 1e-9 * steps.sum()
-    require(
-        moved.sum() > 2 * options.closed,
-        f"{path} needs at least {'three' if options.closed else 'two'} distinct points",
-    )
-    rows = rows[np.r_[True, moved]]
-    order, along = line_up(survey.points[rows], options.smoothing, options.closed)
-    rows = rows[order]
-    points = survey.points[rows]
-    spline = smooth(points, along, options.smoothing, options.closed)
-    offset, heading = spline(along) - points, spline(along, nu=1)
-    distance = np.linalg.norm(np.cross(offset, heading), axis=1) / np.linalg.norm(heading, axis=1).clip(1e-300)
-    facts = {
-        "up": survey.up,
-        "points": len(survey.points),
-        "banking": survey.left is not None,
-        "left_out": survey.left_out,
-    }
-    facts |= {"distance_rms": float(np.sqrt(np.mean(distance**2))), "distance_max": float(distance.max())}
-    saved = {"knots": torch.tensor(spline.t), "coefficients": torch.tensor(spline.c), "facts": facts}
-    if survey.left is not None:
-        saved["banking"] = torch.tensor(np.c_[along, survey.left[rows]][:: 1 + len(rows) // 50_000].copy())
-    return saved
+    @cached_property
+    def _natural_left(self) -> CubicSpline:
+        forward, curvature = unit(self.tangent(self.s)), self.curvature(self.s)
+        return CubicSpline(self.s, natural_left(self.s, forward, curvature, loops=not self.facts.get("gps")))
