@@ -13,6 +13,7 @@ from pinns import limits
 from pinns.errors import count, number, require
 from pinns.io.configured import Configured
 from pinns.models.pinn import PINN
+from pinns.training.search import Trial
 from pinns.training.stage import Stage
 
 
@@ -31,6 +32,10 @@ class Decision(Configured, Callback):
     def revise(self, model: PINN, stage: Stage) -> Stage:
         """The stage that is about to begin, with any changes."""
         return stage
+
+    def repeat(self, model: PINN, is_over: bool) -> Trial | None:
+        """Between stages: constants with which the fit is to start again."""
+        return None
 
 
 class Continuation(Decision):
@@ -162,20 +167,20 @@ class Continuation(Decision):
                 return model.retry_stage(model.stage)
         model.give_up(self.why_failed(model, diverged), self.retreat(model))
         self.failures = 0
-        if diverged:
-            model.finish(diverged=True)
-            trainer.should_stop = True
-        else:
-            self._go_on(trainer, model, self.skip(model))
+        self._go_on(trainer, model, None if diverged else self.skip(model), diverged)
 
     def why_failed(self, model: PINN, diverged: bool) -> str:
         cause = "the loss was not a number" if diverged else "the loss stayed too high"
         settings = ", ".join(f"{name} {value:.3g}" for name, value in model.stage.summary().items())
         return f"{cause} in {self.failures} tries of a stage" + (f" ({settings})" if settings else "")
 
-    def _go_on(self, trainer: Trainer, model: PINN, stage: Stage | None) -> None:
+    def _go_on(self, trainer: Trainer, model: PINN, stage: Stage | None, diverged: bool = False) -> None:
+        for decision in decisions_of(trainer):
+            while trial := decision.repeat(model, is_over=stage is None):
+                self.state, diverged = {}, False
+                stage = self.begin(model) if model.begin_trial(trial) else None
         if stage is None:
-            model.finish()
+            model.finish(diverged)
             trainer.should_stop = model.progress.step > 0
         else:
             model.begin_stage(_revised(trainer, model, stage))
@@ -186,11 +191,14 @@ def callbacks_of(trainer: Any) -> list[Callback]:
     return trainer.callbacks
 
 
+def decisions_of(trainer: Trainer) -> list[Decision]:
+    return [callback for callback in callbacks_of(trainer) if isinstance(callback, Decision)]
+
+
 def _revised(trainer: Trainer, model: PINN, stage: Stage) -> Stage:
     require(isinstance(stage, Stage), f"begin, advance and soften must return a pinns.Stage or None, not {stage!r}")
-    for callback in callbacks_of(trainer):
-        if isinstance(callback, Decision):
-            stage = callback.revise(model, stage)
+    for decision in decisions_of(trainer):
+        stage = decision.revise(model, stage)
     return stage
 
 

@@ -39,6 +39,8 @@ class StageBar(ProgressBar):
         settings = [f"{SYMBOLS.get(name, name)} {value:.3g}" for name, value in model.stage.summary().items()]
         progress, loss = model.progress, model.validation_loss
         parts = [f"stage {len(progress.history) + 1}", *settings, model.phase.optimizer, f"step {progress.step}"]
+        if progress.trials:
+            parts.insert(0, f"march {progress.trials}")
         line = "  ".join([*parts, f"loss {loss:.1e}"])
         if self._bar is not None:
             self._bar.set_description_str(line)

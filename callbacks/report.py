@@ -7,23 +7,28 @@ import os
 import shlex
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+from pinns.callbacks.calibration import Calibration
+from pinns.callbacks.continuation import decisions_of
 from pinns.callbacks.interrupts import BrokenOff, Interrupts
 from pinns.callbacks.saving import SaveRun, on_first_rank
 from pinns.callbacks.tracking import log, log_image
 
+from pinns.checks import fitting_plots
 from pinns.checks.drawing import pixels, png
 from pinns.checks.outcome import Outcome
-from pinns.checks.uncertainty import describe_unknowns
+from pinns.checks.uncertainty import describe_unknowns, jacobian_of_trained
 from pinns.checks.verdict import PASSING, Verdict, judge
 from pinns.errors import FitError, require
 from pinns.io.console import say
 from pinns.io.files import write_whole
-from pinns.io.folders import CHECKPOINT, PICTURE, TABLE
+from pinns.io.folders import CHECKPOINT, MEASURED, PICTURE, TABLE
 from pinns.models.pinn import PINN
+from pinns.training.search import Estimate
 
 
 class Report(Callback):
@@ -57,10 +62,21 @@ class Report(Callback):
             raise FitError(": ".join(self.verdict))
 
     def _unknowns(self, trainer: Trainer, model: PINN) -> Outcome:
-        if model.measurements is None or model.progress.status != "done":
+        inverse = model.inverse
+        if inverse is None or model.progress.status != "done":
             return Outcome(None)
-        physics = model.objective(next(iter(trainer.val_dataloaders or ())))
-        return describe_unknowns(model.constants, model.measurements, physics, model.objective)
+        data = inverse.measurements
+        if model.repeats:
+            estimate = next(each.estimate for each in decisions_of(trainer) if isinstance(each, Calibration))
+            assert estimate is not None
+        else:
+            physics = model.objective(next(iter(trainer.val_dataloaders or ())))
+            estimate = Estimate(jacobian_of_trained(model.constants, data, physics, model.objective), None)
+        misfit = model.predict_measurements() - data.measured
+        values = model.constants.values()
+        outcome = describe_unknowns(inverse, values, misfit, estimate.jacobian, model.tolerance, estimate.bracket)
+        outcome.draw_measurements = partial(fitting_plots.measurements, data, model.predict, model.solved())
+        return outcome
 
     def _conclude(self, trainer: Trainer, model: PINN, unknowns: Outcome) -> Verdict:
         progress = model.progress
@@ -81,16 +97,19 @@ class Report(Callback):
         progress, folder = model.progress, self.saver.folder.path
         if outcome.table:
             write_whole(folder / TABLE, _csv(outcome.table))
-        if outcome.draw:
-            image = pixels(outcome.draw)
-            write_whole(folder / PICTURE, png(image))
-            log_image(trainer, model, "solution", image)
+        for path, draw in {folder / PICTURE: outcome.draw, folder / MEASURED: outcome.draw_measurements}.items():
+            if draw is not None:
+                image = pixels(draw)
+                write_whole(path, png(image))
+                log_image(trainer, model, path.stem, image)
         log(trainer, model, "error", outcome.errors)
         _log_settings(trainer, model, outcome)
         # The message of a fit that does not pass is that of its error.
         lines = [f"{progress.verdict}: {progress.message}" if progress.verdict in PASSING else progress.verdict]
         lines += [*outcome.lines, *(f"WARNING: {warning}" for warning in outcome.warnings)]
         counts = f"{len(progress.history)} stages, {progress.step} steps, {progress.retries} retries"
+        if progress.trials:
+            counts += f" over {progress.trials} marches"
         say("\n  ".join([*lines, f"{counts}, {self.saver.seconds:.1f} s; results in {folder}"]), sys.stdout)
 
 
@@ -101,6 +120,7 @@ def _joined(outcome: Outcome, more: Outcome) -> Outcome:
         lines=outcome.lines + more.lines,
         warnings=outcome.warnings + more.warnings,
         objections=outcome.objections + more.objections,
+        draw_measurements=outcome.draw_measurements or more.draw_measurements,
     )
 
 

@@ -9,14 +9,14 @@ import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
-from pinns.callbacks.continuation import Decision, callbacks_of
+from pinns.callbacks.continuation import decisions_of
 
 from pinns.checks.outcome import Outcome
 from pinns.errors import FitError, InputError
 from pinns.io import checkpoint
 from pinns.io.configured import Configured
 from pinns.io.files import FileInUse, write_whole
-from pinns.io.folders import CHECKPOINT, CONFIG, METRICS, PICTURE, TABLE, RunFolder
+from pinns.io.folders import CHECKPOINT, CONFIG, MEASURED, METRICS, PICTURE, TABLE, RunFolder
 from pinns.models.pinn import PINN
 
 Result = TypeVar("Result")
@@ -92,7 +92,7 @@ class SaveRun(Checkpoint):
             metrics, unfinished = self._metrics(model, outcome), model.progress.verdict == "interrupted"
             if unfinished:
                 write_metrics(self.folder, metrics, patience)
-                for stale in (PICTURE, TABLE):
+                for stale in (PICTURE, TABLE, MEASURED):
                     (path / stale).unlink(missing_ok=True)
             checkpoint.write(path / CHECKPOINT, contents, patience)
             if not unfinished:
@@ -150,5 +150,5 @@ def _checkpoint_of(trainer: Trainer) -> dict[str, Any]:
 
 def _recipe(trainer: Any) -> dict[str, Any]:
     data = {"data": trainer.datamodule.describe()} if isinstance(trainer.datamodule, Configured) else {}
-    schedule = [callback.describe() for callback in callbacks_of(trainer) if isinstance(callback, Decision)]
+    schedule = [decision.describe() for decision in decisions_of(trainer)]
     return {**data, "schedule": schedule, "trainer": {"devices": trainer.num_devices}}

@@ -161,12 +161,15 @@ def _saved_schedule(contents: dict[str, Any]) -> list[Callback] | None:
 
 
 def _complete(schedule: Sequence[Callback] | None, model: PINN) -> list[Callback]:
-    """With exactly one callback that sets the stages."""
-    if schedule is None:
-        return list(default_schedule(model))
-    leaders = sum(isinstance(callback, callbacks.Continuation) for callback in schedule)
+    """With exactly one callback that sets the stages, and with the search for unknown constants if that is needed."""
+    chosen = list(default_schedule(model) if schedule is None else schedule)
+    leaders = sum(isinstance(callback, callbacks.Continuation) for callback in chosen)
     require(leaders < 2, "schedule has two callbacks that set the stages; keep one")
-    return list(schedule) if leaders else [default_schedule(model)[0], *schedule]
+    if not leaders:
+        chosen.insert(0, default_schedule(model)[0])
+    if model.inverse and model.repeats and not any(isinstance(each, callbacks.Calibration) for each in chosen):
+        chosen.append(callbacks.Calibration())
+    return chosen
 
 
 def _runs_alone(arguments: dict[str, Any]) -> bool:

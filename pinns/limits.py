@@ -18,3 +18,4 @@ PACES = 1_000_000  # t_end, in times in which the motion changes notably
 WINDOWS = 100_000
 TRACK_CELLS = 400_000
 CARS = 200
+UNKNOWNS = 50

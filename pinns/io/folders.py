@@ -14,7 +14,7 @@ from pinns.errors import InputError, require
 
 ROOT = Path("runs")
 CHECKPOINT, METRICS, CONFIG, LOCK = "last.ckpt", "metrics.json", "config.yaml", ".lock"
-PICTURE, TABLE = "solution.png", "solution.csv"
+PICTURE, TABLE, MEASURED = "solution.png", "solution.csv", "measurements.png"
 
 
 class RunFolder:

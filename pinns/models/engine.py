@@ -147,10 +147,16 @@ class Engine(LightningModule):
         self.progress.verdict, self.progress.message = verdict, message
 
     def _take(self, stage: Stage) -> None:
-        with torch.random.fork_rng(devices=[]):  # new networks follow from the seed and the step, also after a resume
-            torch.default_generator.manual_seed(self.progress.seed + self.progress.step)
+        with self.seeded():
             self.progress.stage = self.prepare(self.ranks.agree(stage))
         self.ranks.follow(self.trainable())
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """New networks follow from the seed and the step, also after a resume."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.progress.seed + self.progress.step)
+            yield
 
     # The weights.
 

@@ -10,15 +10,19 @@ from torch import Tensor
 
 from pinns.checks.grid import check_on_grid
 from pinns.checks.outcome import Outcome
-from pinns.errors import number, one_of, require
+from pinns.errors import InputError, number, one_of, require
 from pinns.io import checkpoint, migrations
 from pinns.io.configured import Configured, recall
 from pinns.models.engine import Engine
 from pinns.numerics.jets import Jet
+from pinns.numerics.piecewise import in_chunks
 from pinns.problems.constants import Bounds, Constants
-from pinns.problems.measurements import Measurements, read_measurements
+from pinns.problems.inverse import Inverse
+from pinns.problems.measurements import Measurements, Observed, read_measurements
 from pinns.training.objective import Batch
 from pinns.training.phases import Phase, PhaseSettings
+from pinns.training.search import Trial
+from pinns.training.stage import Stage
 from pinns.training.steppers.base import Tuning
 
 DATA_WEIGHT = 1e-3  # small, so that measurements move the constants and do not bend the physics
@@ -37,9 +41,12 @@ class PINN(Configured, Engine):
         phases: The optimisers of each stage, in order.
         tolerance: The largest error against the reference with which a fit ends `ok`.
         columns: The heading in a table of each name that is headed otherwise, such as {t: clock}.
+        observed: Further columns of the measurements, each a formula in the variables, coordinates and constants.
     """
 
     prefers_cpu = False  # true where steps are so small that a GPU only slows them
+    repeats = False  # true where unknown constants are found by repeating the fit, through `restart`
+    function_names: Sequence[str] = ()  # what `scope` holds besides the coordinates and constants
     default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
 
     def __init__(
@@ -53,20 +60,27 @@ class PINN(Configured, Engine):
         phases: PhaseSettings | None = None,
         tolerance: float = 1e-3,
         columns: Mapping[str, str] | None = None,
+        observed: Mapping[str, str] | None = None,
     ) -> None:
         require(phases != [], "phases is empty; give at least one optimizer")
         super().__init__([Phase.of(settings) for settings in phases or self.default_phases])
         self.domain = {name: (low, high) for name, (low, high) in domain.items()}
         self.variables, self.columns = list(variables), dict(columns or {})
-        self.constants = Constants(constants or {}, unknown, ranges)
+        self.constants = Constants(constants or {}, unknown, ranges, searched=self.repeats)
         self.tolerance = number("tolerance", tolerance, above=0)
         self.files: dict[str, Any] = {}
+        known = [*self.observable(), *self.domain, *self.constants.fixed, *self.function_names]
+        self.observed = Observed(observed or {}, known)
         require(bool(unknown) == bool(measurements), "`unknown` and `measurements` go together; give both or neither")
-        self.measurements = None
+        require(measurements or not observed, "`observed` names columns of `measurements`; give those too")
+        self.inverse: Inverse | None = None
+        self.measurements: Measurements | None = None  # those that enter the loss
         if measurements:
-            read = partial(read_measurements, measurements, self.domain, self.observable(), self.columns)
-            table = self.keep("measurements", read)
-            self.measurements = Measurements(table, len(self.constants.unknown))
+            self.inverse = Inverse(self.constants.bounds, self.read_measurements(measurements))
+            if self.repeats:
+                self.constants.fixed |= self.inverse.first_guess(constants or {})
+            else:
+                self.measurements = self.inverse.measurements
         self.hparams.update(self.init_args)
 
     # What a problem defines.
@@ -98,6 +112,14 @@ class PINN(Configured, Engine):
     def observe(self, points: Tensor) -> Tensor:
         """What can be measured, as a differentiable function of the weights in training."""
         return self(points)
+
+    def scope(self, points: Tensor) -> dict[str, Any]:
+        """What an `observed` formula may use at these points, besides the rows of `observe`."""
+        return {**self.constants(points), **dict(zip(self.domain, points, strict=False))}
+
+    def restart(self) -> None:
+        """Forget the solution, and take up the constants as they now are. Only a model that `repeats` needs it."""
+        raise NotImplementedError
 
     def data_weight(self) -> float:
         return self.stage.data_weight or DATA_WEIGHT
@@ -144,11 +166,64 @@ class PINN(Configured, Engine):
         self.files[key] = recall(key, read)
         return self.files[key]
 
+    # Measurements.
+
+    def read_measurements(self, path: str) -> Measurements:
+        names = [*self.observable(), *self.observed.formulas]
+        table = self.keep("measurements", partial(read_measurements, path, self.domain, names, self.columns))
+        return Measurements(table, names, len(self.constants.bounds))
+
+    def measure(self, points: Tensor) -> Tensor:
+        """The rows of `observe`, then those of the `observed` formulas."""
+        rows = self.observe(points)
+        if not self.observed.formulas:
+            return rows
+        scope = self.scope(points) | dict(zip(self.observable(), rows, strict=True))
+        return torch.stack([*rows, *self.observed(scope)])
+
+    def predict(self, points: np.ndarray) -> np.ndarray:
+        """`measure`, in NumPy. Beyond what was solved, it gives the values at the border."""
+        low, high = np.array(list(self.solved().values())).T[..., None]
+        return in_chunks(self.measure, torch.from_numpy(points.clip(low, high)).to(self.device)).cpu().numpy()
+
+    def predict_measurements(self) -> np.ndarray:
+        """The fit's value for each measured one; NaN if the fit gave up before the last of them."""
+        assert self.inverse is not None
+        data = self.inverse.measurements
+        if self.repeats and self.progress.note:
+            return np.full(data.count, np.nan)
+        return self.predict(data.at.numpy())[data.present.numpy()]
+
+    def begin_trial(self, trial: Trial) -> bool:
+        """Start again with other constants. False if the problem makes no sense with them."""
+        self.constants.fixed |= trial.values
+        progress = self.progress
+        progress.trials, progress.rough = progress.trials + 1, trial.rough
+        progress.history, progress.note, progress.stage, progress.phase = [], "", Stage(), 0
+        try:
+            with self.seeded():
+                self.restart()
+        except InputError as error:
+            progress.note = str(error)
+            return False
+        self.to(self.device).start_fit()
+        return True
+
+    def get_extra_state(self) -> dict[str, Any]:
+        searched = {name: self.constants.fixed[name] for name in self.constants.bounds if self.repeats}
+        return super().get_extra_state() | {"constants": searched}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        if state["constants"]:
+            self.constants.fixed |= state["constants"]
+            self.restart()
+
     # What the engine and Lightning call.
 
     def terms(self, condition: str, points: Tensor) -> Mapping[str, Tensor]:
         if condition == "measurements" and self.measurements is not None:
-            return {condition: self.measurements.misfit(self.observe, points)}
+            return {condition: self.measurements.misfit(self.measure, points)}
         return self.residuals(condition, points)
 
     def test_step(self, batch: Batch) -> None:

@@ -13,20 +13,31 @@ from pinns.numerics.tape import Span, per_point
 
 Bounds = Mapping[str, Sequence[float]]
 Named = dict[str, Tensor | float]
+MOST_CORNERS = 64
 
 
 class Constants(nn.Module):
-    """Unknowns are trained weights, squashed into their bounds. Ranging constants are the last rows of the points."""
+    """Ranging constants are the last rows of the points.
 
-    def __init__(self, values: Mapping[str, float], unknown: Bounds | None, ranges: Bounds | None) -> None:
+    Unknowns are trained weights, squashed into their bounds. If they are `searched` for instead, each march has them
+    fixed, and only their bounds are kept here.
+    """
+
+    def __init__(
+        self, values: Mapping[str, float], unknown: Bounds | None, ranges: Bounds | None, searched: bool = False
+    ) -> None:
         super().__init__()
+        self.bounds = {name: interval(f"unknown.{name}", ends) for name, ends in (unknown or {}).items()}
+        self.unknown = {} if searched else self.bounds
         self.fixed = {name: number(name, value) for name, value in values.items()}
-        self.unknown = {name: interval(f"unknown.{name}", ends) for name, ends in (unknown or {}).items()}
         self.ranges = {name: interval(f"ranges.{name}", ends) for name, ends in (ranges or {}).items()}
         require(not (unknown and ranges), "`unknown` and `ranges` cannot be used together; fit the constants first")
         require(len(self.ranges) <= limits.RANGES, f"`ranges` takes at most {limits.RANGES} constants; fix the others")
-        for name in (*self.unknown, *self.ranges):
+        require(len(self.bounds) <= limits.UNKNOWNS, f"`unknown` takes at most {limits.UNKNOWNS} constants")
+        for name in self.ranges:
             one_of("constant", name, self.fixed)
+        for name, (low, _) in self.bounds.items():
+            self.fixed.setdefault(name, low)
         self.weights = nn.Parameter(torch.zeros(len(self.unknown), dtype=torch.float64), bool(self.unknown))
         self.ends = torch.tensor(list(self.ranges.values()), dtype=torch.float64).view(-1, 2, 1).transpose(0, 1)
 
@@ -64,12 +75,17 @@ class Constants(nn.Module):
             return {name: float(value) for name, value in self(middle).items()}
 
     def extremes(self) -> list[dict[str, float]]:
-        """The middle of the box of bounds, then each of its corners."""
-        bounds = {**self.unknown, **self.ranges}
-        corners = [self.fixed]
-        for name, ends in bounds.items():
-            corners = [{**corner, name: end} for corner in corners[:32] for end in ends]
-        return [{**self.fixed, **{name: sum(ends) / 2 for name, ends in bounds.items()}}, *corners[: len(bounds) * 32]]
+        """The middle of the box that one fit spans, then each of its corners."""
+        return self._box({**self.unknown, **self.ranges})
+
+    def possible(self) -> list[dict[str, float]]:
+        """The same for all values that the constants may take, in any march."""
+        return self._box({**self.bounds, **self.ranges})
+
+    def _box(self, bounds: Mapping[str, tuple[float, float]]) -> list[dict[str, float]]:
+        middle = self.fixed | {name: (low + high) / 2 for name, (low, high) in bounds.items()}
+        corners = itertools.islice(itertools.product(*bounds.values()), MOST_CORNERS if bounds else 0)
+        return [middle, *(self.fixed | dict(zip(bounds, corner, strict=True)) for corner in corners)]
 
     def to_check(self, draws: int) -> list[dict[str, float]]:
         """The values at which a fit is checked: its own; or each corner of the ranges, and random values inside."""

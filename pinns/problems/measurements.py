@@ -9,9 +9,13 @@ from torch import Tensor
 
 from pinns.errors import InputError, require
 from pinns.io.tables import Columns, read_table
+from pinns.numerics.formula import Formula, check_name
 from pinns.training.objective import Points
 
 ALIASES = {"t": ["time", "split", "timestamp"], "v": ["speed", "velocity"], "distance": ["s", "dist"]}
+FEW = 6  # fewer values than this show neither their range nor their noise
+VALUES_AN_UNKNOWN = 5
+MOST_NOISE = 0.5  # of the values themselves
 RIDE_UNITS = {"t": "s", "distance": "m", "v": "m/s"}
 
 
@@ -52,18 +56,81 @@ def read_measurements(
     return {"at": torch.tensor(at), "values": torch.tensor(values), "left_out": table.left_out()}
 
 
-class Measurements:
-    """Each measured quantity counts relative to its own root mean square."""
+class Observed:
+    """Further quantities that can be measured, each a formula in what a solution gives."""
 
-    def __init__(self, table: Mapping[str, Any], unknowns: int) -> None:
+    def __init__(self, formulas: Mapping[str, str], known: Sequence[str]) -> None:
+        for name in formulas:
+            check_name(name, known)
+        self.formulas = {name: Formula(text, known, f"observed.{name}") for name, text in formulas.items()}
+
+    def __call__(self, scope: Mapping[str, Any]) -> list[Tensor]:
+        return [formula(scope) for formula in self.formulas.values()]
+
+
+class Measurements:
+    """`at` [coordinates, n] and `values` [names, n], with gaps. Flat arrays list the values row by row, without gaps."""
+
+    def __init__(self, table: Mapping[str, Any], names: Sequence[str], unknowns: int) -> None:
+        self.at, self.values, self.names = table["at"], table["values"], list(names)
         self.left_out: list[str] = table.get("left_out", [])
-        self.at, self.values = table["at"], table["values"]
-        self.last = float(self.at[0].max())
-        self.rows = self.values.isfinite().any(1).nonzero()[:, 0].tolist()
-        self.count = int(self.values.isfinite().sum())
+        self.present = self.values.isfinite()
+        self.rows = self.present.any(1).nonzero()[:, 0].tolist()
+        self.count = int(self.present.sum())
         require(self.count >= unknowns, f"{self.count} measured values cannot fix {unknowns} unknowns")
-        size = self.values[self.rows].square().nanmean(1, keepdim=True).sqrt()
-        self.weights = self.values[self.rows].isfinite() / torch.where(size > 0, size, 1)
+
+        row_of, point_of = self.present.numpy().nonzero()
+        self.measured, self.places = self.values[self.present].numpy(), self.at.numpy()[:, point_of]
+        self.times, self.last = self.places[0], float(self.places[0].max())
+        self.columns = {self.names[row]: row_of == row for row in self.rows}
+        self.sizes = np.empty(self.count)
+        for own in self.columns.values():
+            self.sizes[own] = _size(self.measured[own])
+        self.weights = torch.zeros_like(self.values).masked_scatter(self.present, torch.from_numpy(1 / self.sizes))[
+            self.rows
+        ]
+
+    def noise(self, misfit: np.ndarray, unknowns: int, used: np.ndarray | bool = True) -> np.ndarray:
+        """Of each value: the misfit of its column. A short column could be fitted exactly, so it takes that of all."""
+        relative = np.where(used, misfit / self.sizes, np.nan)
+        noise = np.full(self.count, np.sqrt(np.nanmean(relative**2)))
+        for own in self.columns.values():
+            if (own & used).sum() >= VALUES_AN_UNKNOWN * unknowns:
+                noise[own] = np.sqrt(np.nanmean(relative[own] ** 2))
+        return noise * self.sizes
+
+    def unexplained(self, misfit: np.ndarray, far: float) -> list[str]:
+        """The columns whose misfit is relatively larger than `far`, and is not noise."""
+        found = []
+        for name, own in self.columns.items():
+            distance = _rms(misfit[own])
+            is_far = distance > far * self.sizes[own][0]
+            is_noise = (
+                own.sum() >= FEW
+                and not self._likeness(misfit, own)
+                and distance < MOST_NOISE * _rms(self.measured[own])
+            )
+            if is_far and not is_noise:
+                found.append(name)
+        return found
+
+    def dependence(self, misfit: np.ndarray) -> float:
+        """How many neighbouring values err together, and so count as one."""
+        likeness = max(self._likeness(misfit, own) for own in self.columns.values())
+        return min((1 + likeness) / max(1 - likeness, 1e-9), max(self.count / 2, 1))
+
+    def _likeness(self, misfit: np.ndarray, own: np.ndarray) -> float:
+        """The correlation of a column's misfit with that at the nearest other point; 0 if chance could give it."""
+        from scipy.spatial import KDTree
+
+        places, values = self.places[:, own], misfit[own]
+        if len(values) < FEW or not values.any():
+            return 0.0
+        scaled = (places / np.ptp(places, axis=1, keepdims=True).clip(1e-300)).T
+        pairs = KDTree(scaled).query(scaled, 2)[1]
+        likeness = 1 - np.square(values[pairs[:, 0]] - values[pairs[:, 1]]).mean() / (2 * np.square(values).mean())
+        by_chance = min(4 / np.sqrt(len(values)), 0.8)
+        return float(likeness) if likeness > by_chance else 0.0
 
     def points(self, weight: float, until: float = torch.inf) -> Points:
         """The measurements up to a time. Below the coordinates come the values, then their weights."""
@@ -74,3 +141,13 @@ class Measurements:
         at, values, weights = points.split([len(self.at), len(self.rows), len(self.rows)])
         found = observe(at)
         return (torch.stack([found[row] for row in self.rows]) - values) * weights
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _size(values: np.ndarray) -> float:
+    """Their root mean square, or their range if that is less: an offset must not hide a misfit."""
+    spread = np.ptp(values) if len(values) >= FEW else 0
+    return min(_rms(values), spread or np.inf) or 1.0

@@ -34,6 +34,8 @@ class Progress:
     stage_weights: list[Tensor] = field(default_factory=list)  # at the start of the stage, to go back to
     phase_weights: list[Tensor] = field(default_factory=list)  # at the start of the phase; they place its fixed points
     best: Best | None = None
+    trials: int = 0  # marches in search of unknown constants
+    rough: bool = False  # whether this one need only be roughly right
     note: str = ""  # why the schedule ended early
     verdict: str = "interrupted"  # of the check; metrics.json repeats it
     message: str = ""  # what the verdict rests on

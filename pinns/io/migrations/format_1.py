@@ -38,7 +38,7 @@ class Model(Protocol):
 def upgrade(contents: Plain, model: Model) -> None:
     weights = contents["state_dict"]
     old = weights["_extra_state"]
-    state: Plain = {"progress": _progress(old, contents, model)}
+    state: Plain = {"progress": _progress(old, contents, model), "constants": {}}
     if hasattr(model, "window_on"):
         _number_intervals(state["progress"], old)
         state["windows"] = _law_windows(old["windows"], weights, model)

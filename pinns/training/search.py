@@ -1,0 +1,269 @@
+"""The search for unknown constants, by whole marches.
+
+A frozen window is wrong as soon as a constant moves. So each trial marches with the constants fixed, and an outer
+Gauss-Newton loop moves them. Its Jacobian comes from trials too, so it holds across events and shocks, and owes
+nothing to a network's freedom. Most trials are rough, and the first ones may stop early in time.
+
+The search is a generator: it yields a Trial, and is sent the values that the march gives at the measurements. It
+works in shares of the bounds, from 0 to 1, and with residuals in units of their noise, so a cost is a chi-square.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pinns.problems.inverse import Inverse
+
+ROUGH, FINE = 1e-4, 1e-7  # the relative error of a march, below which a residual says nothing
+FIRST_PROBE, WIDEST_PROBE, NARROWEST_PROBE = 0.02, 0.1, 1e-7  # steps of a difference
+PROBE_EFFECT = 0.01  # the relative change of the values at which a probe aims: far above ROUGH, and still linear
+REACH = 0.3  # the longest step
+SIGNIFICANT, SETTLED = 4.0, 0.1  # gains of the cost: two standard errors, and a third of one
+LOST = 0.3  # a guess is lost from the time at which its relative misfit passes this
+RIDGE = 1e-4  # against steps in a direction that only the Jacobian's own error favours
+DESCENT_STEPS, EARLY_STEPS, FINAL_STEPS = 30, 4, 5
+RESTARTS = 2  # from the best points of a coarse scan, if the measurements are not explained
+
+
+class Trial(NamedTuple):
+    values: dict[str, float]
+    until: float  # the time that the march must reach
+    rough: bool
+
+
+class Estimate(NamedTuple):
+    jacobian: np.ndarray  # [measured values, unknowns], by the constants themselves
+    bracket: float | None  # of a lone unknown that only moves jumps: how far it can go before the misfit leaps
+
+
+@dataclass(frozen=True)
+class Point:
+    shares: np.ndarray
+    misfit: np.ndarray  # of each measured value; NaN where the march failed before it, 0 where it was not to go
+    until: float
+    rough: bool
+
+
+Result = TypeVar("Result")
+Steps = Generator[Trial, np.ndarray, Result]
+
+
+class Search:
+    def __init__(self, inverse: Inverse, start: dict[str, float]) -> None:
+        self.inverse, self.data = inverse, inverse.measurements
+        self.start = inverse.shares(start)
+        self.probes = np.full(len(self.start), FIRST_PROBE)
+
+    def run(self) -> Steps[Estimate]:
+        """Its last trial is the answer: fine, and over the whole span."""
+        best = yield from self._from(self.start)
+        if not self._explains(best):
+            best = yield from self._from_elsewhere(best)
+        best, jacobian, bracket = yield from self._settle(best)
+        best = yield from self._polish(best, jacobian)
+        slopes = self.inverse.slopes(best.shares)
+        return Estimate(jacobian / slopes, bracket and bracket * float(slopes[0]))
+
+    # From a guess to a minimum.
+
+    def _from(self, shares: np.ndarray) -> Steps[Point]:
+        """A guess that goes astray is first fitted to the early measurements, and then to twice as many each time."""
+        point = yield from self._at(shares, self.data.last)
+        times = np.sort(self.data.times)
+        used = max(self._followed(point), 2 * len(shares) + 2)
+        while used < 0.75 * len(times) and times[used - 1] < self.data.last:
+            early = self._cut(point, times[used - 1])
+            if point.until < times[used - 1]:
+                early = yield from self._at(point.shares, times[used - 1])
+            point = yield from self._descend(early, EARLY_STEPS, SIGNIFICANT)
+            used *= 2
+        if point.until < self.data.last:
+            point = yield from self._at(point.shares, self.data.last)
+        return (yield from self._descend(point, DESCENT_STEPS, SIGNIFICANT / 4))
+
+    def _followed(self, point: Point) -> int:
+        """How many of the measurements, in the order of time, the march follows before it is lost."""
+        relative = np.nan_to_num(point.misfit / self.data.sizes, nan=1)[np.argsort(self.data.times, kind="stable")]
+        running = np.sqrt(np.cumsum(relative**2) / np.arange(1, len(relative) + 1))
+        lost = np.flatnonzero(running > LOST)
+        return int(lost[0]) + 1 if len(lost) else len(relative)
+
+    def _from_elsewhere(self, best: Point) -> Steps[Point]:
+        from scipy.stats import qmc
+
+        scan = []
+        for shares in qmc.Halton(len(self.start), scramble=False).random(4 * len(self.start) + 3)[1:]:
+            scan.append((yield from self._at(shares, float(np.median(self.data.times)))))
+        for point in sorted(scan, key=self._distance)[:RESTARTS]:
+            best = min(best, (yield from self._from(point.shares)), key=self._distance)
+            if self._explains(best):
+                break
+        return best
+
+    def _descend(self, point: Point, steps: int, enough: float, jacobian: np.ndarray | None = None) -> Steps[Point]:
+        """Gauss-Newton in a trust region. Broyden's update stands in for a new Jacobian for as long as it serves."""
+        if jacobian is None:
+            jacobian = yield from self._forward_differences(point)
+        fresh, reach = True, REACH
+        for _ in range(steps):
+            step, gain = self._step(point, jacobian, reach)
+            if gain < enough:
+                break
+            trial = yield from self._at(point.shares + step, point.until)
+            achieved = self._gain(point, trial)
+            if achieved > 0:
+                surprise = np.nan_to_num(trial.misfit - point.misfit) - jacobian @ step
+                scaled = step / self.probes**2
+                jacobian = jacobian + np.outer(surprise, scaled) / (step @ scaled)
+                point, reach = trial, min(2 * reach, REACH)
+            if achieved > gain / 4:
+                fresh = False
+            elif fresh and achieved <= 0:
+                reach = np.abs(step).max() / 4
+            else:
+                jacobian, fresh = (yield from self._forward_differences(point)), True
+        return point
+
+    def _settle(self, point: Point) -> Steps[tuple[Point, np.ndarray, float | None]]:
+        """The Jacobian for the error bars. It may show that the minimum lies farther on."""
+        for _ in range(3):
+            jacobian, probes, bracket = yield from self._two_sided_differences(point)
+            step, gain = self._step(point, jacobian, REACH)
+            lowest = max(probes, key=lambda probe: self._gain(point, probe))
+            is_near = gain < 2 * SIGNIFICANT or (np.abs(step) < self.probes).all()
+            if is_near and self._gain(point, lowest) < gain + SIGNIFICANT:
+                break
+            start = lowest if self._gain(point, lowest) > 0 else point
+            moved = yield from self._descend(start, DESCENT_STEPS, SETTLED, jacobian)
+            if moved is point:
+                break
+            point = moved
+        return point, jacobian, bracket
+
+    def _polish(self, point: Point, jacobian: np.ndarray) -> Steps[Point]:
+        """Fine marches over the whole span, with the Jacobian at hand."""
+        step, gain = self._step(point, jacobian, REACH)
+        fine = yield from self._at(point.shares + step * (gain > SETTLED), math.inf, rough=False)
+        for _ in range(FINAL_STEPS):
+            if self._gain(point, fine) < -SIGNIFICANT and not np.array_equal(point.shares, fine.shares):
+                return (yield from self._at(point.shares, math.inf, rough=False))  # a jump lay in the way
+            point = fine
+            step, gain = self._step(point, jacobian, REACH)
+            if gain < SETTLED:
+                break
+            fine = yield from self._at(point.shares + step, math.inf, rough=False)
+        return fine
+
+    def _step(self, point: Point, jacobian: np.ndarray, reach: float) -> tuple[np.ndarray, float]:
+        """The Gauss-Newton step within the bounds and `reach`, and the gain that it promises."""
+        from scipy.optimize import lsq_linear
+
+        weights = self._weights(point)
+        matrix, residuals = jacobian * weights[:, None], np.nan_to_num(point.misfit) * weights
+        # The first term keeps a constant where it is, unless the measurements speak against that.
+        ridge = np.diag(1 / REACH + RIDGE * np.linalg.norm(matrix, axis=0))
+        bounds = np.maximum(-point.shares, -reach), np.minimum(1 - point.shares, reach)
+        step = lsq_linear(np.vstack([matrix, ridge]), np.r_[-residuals, 0 * point.shares], bounds, "bvls").x
+        return step, float(residuals @ residuals - np.square(residuals + matrix @ step).sum())
+
+    # Jacobians.
+
+    def _forward_differences(self, point: Point) -> Steps[np.ndarray]:
+        columns = []
+        for k in range(len(point.shares)):
+            for _ in range(3):
+                side = 1 if point.shares[k] + self.probes[k] <= 1 else -1
+                _, slope = yield from self._probe(point, k, side)
+                if self._adapt_probe(point, k, slope):
+                    break
+            columns.append(slope)
+        return np.stack(columns, 1)
+
+    def _two_sided_differences(self, point: Point) -> Steps[tuple[np.ndarray, list[Point], float | None]]:
+        columns, probes = [], []
+        for k in range(len(point.shares)):
+            for _ in range(3):
+                sides = []
+                for side in (-1, 1):
+                    if 0 <= point.shares[k] + side * self.probes[k] <= 1:
+                        sides.append((yield from self._probe(point, k, side)))
+                slope = _limited(sides[0][1], sides[-1][1])
+                effect = self._effect(point, slope * self.probes[k])
+                probes += [probe for probe, _ in sides]
+                if self._adapt_probe(point, k, slope):
+                    break
+            columns.append(slope * (effect > ROUGH))
+        bracket = None
+        if len(columns) == 1 and not columns[0].any():
+            bracket = yield from self._bracket(point, probes)
+        return np.stack(columns, 1), probes, bracket
+
+    def _bracket(self, point: Point, probes: list[Point]) -> Steps[float | None]:
+        """The narrowest probe that makes the cost leap on both sides."""
+        found, self.probes[0] = None, WIDEST_PROBE
+        while self.probes[0] > NARROWEST_PROBE:
+            for side in (-1, 1):
+                probe, _ = yield from self._probe(point, 0, side)
+                probes.append(probe)
+                if self._gain(point, probe) > -SIGNIFICANT:
+                    return found
+            found, self.probes[0] = float(self.probes[0]), self.probes[0] / 2
+        return found
+
+    def _probe(self, point: Point, k: int, side: int) -> Steps[tuple[Point, np.ndarray]]:
+        """The point with one constant moved, and the slope of the misfit toward it."""
+        step = side * self.probes[k]
+        probe = yield from self._at(point.shares + step * np.eye(len(point.shares))[k], point.until)
+        return probe, np.nan_to_num(probe.misfit - point.misfit) / step
+
+    def _adapt_probe(self, point: Point, k: int, slope: np.ndarray) -> bool:
+        """Size the next probe of a constant by the effect of the last. True if that was near enough."""
+        last = self.probes[k]
+        effect = max(self._effect(point, slope * last), 1e-3 * PROBE_EFFECT)
+        self.probes[k] = np.clip(last * PROBE_EFFECT / effect, NARROWEST_PROBE, WIDEST_PROBE)
+        return 1 / 10 < self.probes[k] / last < 4
+
+    def _effect(self, point: Point, change: np.ndarray) -> float:
+        return float(np.abs(change / self.data.sizes)[self.data.times <= point.until].mean())
+
+    # Trials, and how good they are.
+
+    def _at(self, shares: np.ndarray, until: float, rough: bool = True) -> Steps[Point]:
+        shares = shares.clip(0, 1)
+        predicted = yield Trial(self.inverse.values(shares), float(until), rough)
+        return self._cut(Point(shares, predicted - self.data.measured, until, rough), until)
+
+    def _cut(self, point: Point, until: float) -> Point:
+        return Point(point.shares, np.where(self.data.times <= until, point.misfit, 0), until, point.rough)
+
+    def _filled(self, point: Point) -> np.ndarray:
+        """A value that was never reached counts as wholly wrong."""
+        return np.where(np.isfinite(point.misfit), point.misfit, 2 * self.data.sizes)
+
+    def _weights(self, point: Point) -> np.ndarray:
+        used = self.data.times <= point.until
+        noise = self.data.noise(self._filled(point), len(point.shares), used)
+        return used / np.maximum(noise, (ROUGH if point.rough else FINE) * self.data.sizes)
+
+    def _gain(self, point: Point, other: Point) -> float:
+        weights = self._weights(point)
+        return float(np.square(weights * self._filled(point)).sum() - np.square(weights * self._filled(other)).sum())
+
+    def _distance(self, point: Point) -> float:
+        return float(np.linalg.norm(self._filled(point) / self.data.sizes))
+
+    def _explains(self, point: Point) -> bool:
+        return not self.data.unexplained(self._filled(point), far=0.02)
+
+
+def _limited(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The mean of two one-sided slopes where they agree, and else the smaller, as a slope limiter would take.
+
+    A shock that passes a measurement makes one side leap. To count that as a slope would shrink the error bar.
+    """
+    smaller = np.where(np.abs(left) < np.abs(right), left, right) * (left * right > 0)
+    mean = (left + right) / 2
+    return np.where(np.abs(mean) <= 1.5 * np.abs(smaller), mean, smaller)
