@@ -26,7 +26,7 @@ class TimeContinuation(Continuation):
         raise NotImplementedError
 
     def begin(self, model: ODEPINN) -> Stage | None:
-        return Stage(trains="surrogate") if model.fits_surrogate else self.advance(model)
+        return Stage(trains="surrogate") if model.fits_surrogate and model.progress.trials < 2 else self.advance(model)
 
     def advance(self, model: ODEPINN) -> Stage | None:
         if model.window.end > 0:
@@ -61,7 +61,7 @@ class Windows(TimeContinuation):
 
     def check_model(self, model: ODEPINN) -> None:
         super().check_model(model)
-        require(model.marches, "Windows needs form: windows and no unknowns; use pinns.callbacks.Curriculum")
+        require(model.marches, "Windows needs form: windows; use pinns.callbacks.Curriculum")
 
     def first(self, model: ODEPINN) -> Stage:
         return self._window(model, 0.0, model.allowed_span(0.0, model.pace))

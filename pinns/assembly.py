@@ -109,6 +109,7 @@ def assemble(
     )
     if ckpt_path:
         contents = checkpoint.read(ckpt_path)  # Lightning would not verify it
+        model.on_load_checkpoint(contents)
         schedule = _saved_schedule(contents) if schedule is None else schedule
     data, decisions = data or default_data(model), _complete(schedule, model)
     for part in (data, *decisions):

@@ -54,7 +54,7 @@ def small_objective(name):
         "unknown law": lambda: pinns.ShockPINN(**SHOCK | traffic, measurements="data.csv", **small),
         "ride": lambda: pinns.TrackPINN(**COASTER, **small),
         "unknown ride": lambda: pinns.TrackPINN(
-            **COASTER, unknown={"mass": [1, 9], "v0": [0, 2]}, measurements="data.csv", **small
+            **COASTER, unknown={"mass": [1, 9], "v0": [0, 2]}, measurements="data.csv", form="classic", **small
         ),
     }[name]()
     if "ride" in name:

@@ -22,7 +22,7 @@ Predict = Callable[[np.ndarray], np.ndarray]  # points [coordinates, n] -> all t
 def measurements(
     data: Measurements, predict: Predict, domain: Mapping[str, tuple[float, float]], figure: Figure
 ) -> None:
-    """A row for each measured column: a curve for each sensor, or for each time if those are fewer; then the residuals."""
+    """A row for each column: a curve for each sensor, or for each time if those are fewer; then the residuals."""
     figure.set_size_inches(11, 3.4 * len(data.rows))
     figure.set_layout_engine("constrained")
     coordinates = list(domain)

@@ -27,10 +27,10 @@ class Outcome:
     lines: list[str] = field(default_factory=list)  # more lines for the summary
     table: dict[str, np.ndarray] = field(default_factory=dict)
     draw: Callable[["Figure"], None] | None = None
-    draw_measurements: Callable[["Figure"], None] | None = None
     remedy: str = "Try a wider network, more points or more steps."
     warnings: list[str] = field(default_factory=list)  # they go into the summary and metrics.json
     objections: list[str] = field(default_factory=list)  # reasons why the fit is not `ok`, however small its error
+    draw_measurements: Callable[["Figure"], None] | None = None
 
 
 def worst_case(

@@ -177,10 +177,9 @@ def _saved_config(contents: dict[str, Any], trust: bool) -> dict[str, Any]:
         with restoring({}, trust):
             recipe, config = contents.get("recipe", {}), {"model": approved(contents["pinns"]["model"], PINN)}
             config |= {"data": approved(recipe["data"], LightningDataModule)} if "data" in recipe else {}
-            schedule = [approved(each, Decision) for each in recipe.get("schedule", [])] or None
         devices = int(recipe.get("trainer", {}).get("devices", 1))
         seed = int(checkpoint.seed_of(contents))
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"the checkpoint's settings are damaged ({error!r})") from None
     available = torch.cuda.device_count() or os.cpu_count() or 1
-    return {**config, "schedule": schedule, "seed_everything": seed, "trainer": {"devices": min(devices, available)}}
+    return {**config, "seed_everything": seed, "trainer": {"devices": min(devices, available)}}

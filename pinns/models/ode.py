@@ -20,6 +20,7 @@ from pinns.errors import InputError, duration, number, one_of, require
 from pinns.io.configured import plain
 from pinns.models.marching import MarchingPINN
 from pinns.numerics.events import first_event
+from pinns.numerics.formula import Formula
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Bounds, Named
 from pinns.references.ode import Motion, classical_motion
@@ -35,7 +36,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
     """Subclass this with `rates`. The check, by DOP853 on the same rates, comes with it.
 
     Args:
-        start: Each variable with its value at t = 0, or with the name of the constant that holds it.
+        start: Each variable with its value at t = 0, a number or a formula in the constants.
         t_end: The last time.
         scales: The usual size of each variable's rate of change.
         pace: A time in which the solution changes notably. By default t_end / 16.
@@ -52,6 +53,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         tolerance: The largest relative L2 error with which a fit ends `ok`.
         network: A module of your own in place of ours, as {class_path, init_args}.
         columns: The heading in a table of each name that is headed otherwise, such as {t: clock}.
+        observed: Further columns of the measurements, each a formula in the variables, t and the constants.
     """
 
     fits_surrogate = False  # whether a stage that trains the part "surrogate" comes first
@@ -75,6 +77,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         tolerance: float = 1e-3,
         network: dict | None = None,
         columns: Mapping[str, str] | None = None,
+        observed: Mapping[str, str] | None = None,
     ) -> None:
         self.t_end = duration("t_end", t_end)
         self.horizon = self.t_end  # where the windows end; a subclass may march in another coordinate than time
@@ -83,7 +86,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         require(initial_condition == "hard" or form == "classic", "initial_condition: soft needs form: classic")
         require(not network or (width, depth) == (None, None), "width and depth are for our network; drop them")
         self.classic = form == "classic"
-        self.marches = not (self.classic or unknown)  # a frozen window would be wrong as soon as a constant moved
+        self.marches = self.repeats = not self.classic
         self.kind = initial_condition if self.classic else "segment"
         self.prefers_cpu = not ranges
         # A plain window is nearly a linear fit: one wide layer and almost no damping solve it in a few steps.
@@ -91,11 +94,17 @@ class ODEPINN(MarchingPINN[Trajectory]):
         if nearly_linear:
             self.first_damping = 1e-13
         if phases is None:
-            steps, round_ = 24 if nearly_linear and not unknown else 150, 4 if unknown else 12
+            steps, round_ = 24 if nearly_linear else 150, 4 if unknown and self.classic else 12
             phases = [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
         domain = {"t": (0.0, self.t_end)}
-        super().__init__(domain, list(start), constants, unknown, measurements, ranges, phases, tolerance, columns)
+        super().__init__(
+            domain, list(start), constants, unknown, measurements, ranges, phases, tolerance, columns, observed
+        )
         self.start, self.width, self.depth, self.network = dict(start), width, depth, plain(network)
+        names = ["t", *self.constants.fixed]
+        self.formulas = {
+            name: Formula(value, names, f"start.{name}") for name, value in start.items() if isinstance(value, str)
+        }
         self.start_weights = _one_each("start_weights", start_weights, len(start))
         self.set_scales(_one_each("scales", scales, len(start)), pace or self.t_end / 16)
 
@@ -154,8 +163,13 @@ class ODEPINN(MarchingPINN[Trajectory]):
         return bool(self.outcome) or super().is_complete()
 
     def first_state(self, points: Tensor) -> Tensor:
-        c, zero = self.constants(points), torch.zeros_like(points[0])
-        return torch.stack([zero + (c[value] if isinstance(value, str) else value) for value in self.start.values()])
+        return torch.stack(self._first_state(self.constants(points), torch.zeros_like(points[0])))
+
+    def _first_state(self, c: Mapping[str, Tensor | float], zero: Tensor) -> list[Tensor]:
+        return [
+            self.formulas[name]({**c, "t": zero}) if isinstance(value, str) else zero + value
+            for name, value in self.start.items()
+        ]
 
     def state(self, points: Tensor) -> Tensor:
         """y [variables, n] at points [t, then ranging constants; n]. After the last window it stays as it ended."""
@@ -262,10 +276,8 @@ class ODEPINN(MarchingPINN[Trajectory]):
             width, depth = 32, 3
         elif self.constants.ranges:
             width, depth = 20, 2
-        elif self.marches:
+        else:
             width, depth = 48, 1
-        else:  # one layer for the whole span
-            width, depth = min(48 + round(24 * self.t_end / self.pace), 600), 1
         width = width if self.width is None else self.width
         depth = depth if self.depth is None else self.depth
         if depth == 1:  # each unit's step is about as wide as the gap to the next
@@ -290,9 +302,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
             found = self.events(column([t])[0], column(y), dict(constants))
             return {name: float(guard) for name, guard in found.items()}
 
-        start = np.array(
-            [constants[value] if isinstance(value, str) else value for value in self.start.values()], float
-        )
+        start = torch.cat(self._first_state(constants, torch.zeros(1, dtype=torch.float64))).numpy()
         return classical_motion(rates, guards, start, t_end, self.pace * np.array(self.scales), rtol)
 
     def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:

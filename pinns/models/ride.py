@@ -97,6 +97,7 @@ class TrackPINN(ODEPINN):
         friction_model: constant; or load, for friction times the size of the wheels' load.
         constants: Further named numbers, for the track's formulas and the sections.
         heartline: How far above the track the g-forces are taken, in metres.
+        observed: Further columns of the measurements, each a formula in t, distance, v and the constants.
     """
 
     sweeps = False  # whether the windows run along the track, and not in time
@@ -139,6 +140,7 @@ class TrackPINN(ODEPINN):
         friction_model: str = "constant",
         constants: dict[str, float] | None = None,
         heartline: float = 0.0,
+        observed: dict[str, str] | None = None,
     ) -> None:
         own = {"mass": mass, "drag_linear": drag_linear, "drag_quadratic": drag_quadratic}
         own |= {"friction": friction, "g": g, "v0": v0}
@@ -161,6 +163,7 @@ class TrackPINN(ODEPINN):
             tolerance=tolerance,
             network=network,
             columns=columns,
+            observed=observed,
         )
         self.problem = RideProblem(
             track,
@@ -174,7 +177,7 @@ class TrackPINN(ODEPINN):
             friction_model=friction_model,
             heartline=heartline,
         )
-        require(self.marches or not sections, "sections need form: windows, and no unknown constants")
+        require(self.marches or not sections, "sections need form: windows")
         self.track, self.s0 = self.problem.track, self.problem.s0
         self._choose_geometry(geometry, surrogate_phases)
         self.start["u"] = float(self.geometry.place(self.geometry.scalar(self.s0)))

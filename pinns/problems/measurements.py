@@ -69,7 +69,7 @@ class Observed:
 
 
 class Measurements:
-    """`at` [coordinates, n] and `values` [names, n], with gaps. Flat arrays list the values row by row, without gaps."""
+    """`at` [coordinates, n] and `values` [names, n], with gaps. Flat arrays list the values row by row."""
 
     def __init__(self, table: Mapping[str, Any], names: Sequence[str], unknowns: int) -> None:
         self.at, self.values, self.names = table["at"], table["values"], list(names)

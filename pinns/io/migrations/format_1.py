@@ -30,7 +30,10 @@ class Model(Protocol):
     phases: tuple[Phase, ...]
     surrogate_phases: tuple[Phase, ...]
     constants: Constants
+    repeats: bool
     timeline: Timeline[Trajectory]
+
+    def first_state(self, points: Tensor) -> Tensor: ...
 
     def window_on(self, interval: tuple[float, float], inheritance: Inheritance | None) -> Relaxation: ...
 
@@ -44,6 +47,8 @@ def upgrade(contents: Plain, model: Model) -> None:
         state["windows"] = _law_windows(old["windows"], weights, model)
     elif hasattr(model, "timeline"):
         state["windows"] = _motion_windows(old, weights, model)
+        if model.repeats and model.constants.bounds:
+            _fix_unknowns(state, contents, model)
     if "windows" in state:
         weights["timeline.current.net.weights"] = state["windows"][-1]["weights"]["net.weights"]
     weights["_extra_state"] = state
@@ -156,6 +161,19 @@ def _motion_windows(old: Plain, weights: Plain, model: Model) -> list[Plain]:
     if len(saved) > 1 and last["exit"] and last["exit"]["outcome"] and last["interval"][0] == last["interval"][1]:
         saved.pop()  # the end of the motion was a window of no length
     return saved
+
+
+def _fix_unknowns(state: Plain, contents: Plain, model: Model) -> None:
+    """Unknowns were trained with one window over the whole span. On resume, a search by marches starts from them."""
+    weights, constants = contents["state_dict"], model.constants
+    shares = weights["constants.weights"].sigmoid().tolist()
+    for (name, (low, high)), share in zip(constants.bounds.items(), shares, strict=True):
+        state["constants"][name] = constants.fixed[name] = low + (high - low) * share
+    weights["constants.weights"] = torch.zeros(0, dtype=torch.float64)
+    state["windows"][0]["entry"]["state"] = model.first_state(constants.weights.new_zeros(1, 1))[:, 0].tolist()
+    state["progress"] |= {"status": "new", "phase": 0}
+    contents |= {"optimizer_states": [], "recipe": contents.get("recipe", {}) | {"schedule": []}}
+    contents.get("callbacks", {}).pop("Curriculum", None)
 
 
 def _hand_over(window: Plain) -> Plain:
