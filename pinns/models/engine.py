@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pinns.io.configured import distrusting
+from pinns.numerics.networks import MLP
 from pinns.training.objective import Batch, Objective
 from pinns.training.phases import Phase
 from pinns.training.progress import Best, Progress
@@ -88,6 +89,12 @@ class Engine(LightningModule):
     @property
     def validation_loss(self) -> float:
         return sum(self.validation_terms.values())
+
+    def tuning(self) -> Tuning:
+        last = self.trainable()[-1:]
+        ours = [module for module in self.modules() if isinstance(module, MLP)]
+        output_weights = sum(net.output_weights for net in ours for weights in last if net.weights is weights)
+        return Tuning(self.progress.damping, self.marquardt, self.progress.step_scale, output_weights)
 
     # The verbs.
 
@@ -229,8 +236,7 @@ class Engine(LightningModule):
             self.trainer.model.broadcast_buffers = False  # ours never change
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        tuning = Tuning(self.progress.damping, self.marquardt, self.progress.step_scale)
-        return self.phase.stepper.configure(self.trainable(), tuning)
+        return self.phase.stepper.configure(self.trainable(), self.tuning())
 
     def training_step(self, batch: Batch) -> None:
         progress, phase = self.progress, self.phase

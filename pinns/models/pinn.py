@@ -23,7 +23,6 @@ from pinns.training.objective import Batch
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.search import Trial
 from pinns.training.stage import Stage
-from pinns.training.steppers.base import Tuning
 
 DATA_WEIGHT = 1e-3  # small, so that measurements move the constants and do not bend the physics
 
@@ -145,7 +144,7 @@ class PINN(Configured, Engine):
             most = stepper.most_weights or size
             advice = "lower width or depth, or use adam and lbfgs phases"
             require(size <= most, f"{size:,} weights are too many for Gauss-Newton (at most {most:,}); {advice}")
-            stepper.configure(weights, Tuning())
+            stepper.configure(weights, self.tuning())
 
     # What a problem may call.
 

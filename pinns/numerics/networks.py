@@ -25,6 +25,8 @@ class MLP(nn.Module):
         self.width, self.depth = count("width", width, 4096, least=2), count("depth", depth, 64)
         require(width * width * depth <= limits.WEIGHTS, f"over {limits.WEIGHTS:,} weights: lower width or depth")
         self.corners = width // 2 if corners else 0
+        self.features = inputs + self.depth * self.width if corners else self.width  # that the output layer reads
+        self.output_weights = outputs * (self.features + 1)
         self.weights = nn.Parameter(self._draw())
 
     def _draw(self) -> Tensor:
@@ -41,8 +43,8 @@ class MLP(nn.Module):
         if self.inputs == 1:  # units whose steps are evenly spread make a good basis from the start
             parts[0] = self.gain + parts[0] / 10
             parts[1] = parts[0] * torch.linspace(-1.2, 1.2, self.width, dtype=torch.float64)
-        fan_in = self.inputs + self.depth * self.width if self.corners else self.width
-        return torch.cat([*parts, normal(self.outputs * fan_in, 0.1 / fan_in**0.5), normal(self.outputs, 0)])
+        parts += [normal(self.outputs * self.features, 0.1 / self.features**0.5), normal(self.outputs, 0)]
+        return torch.cat(parts)
 
     def forward(self, *inputs: Jet) -> Jet:
         layers, start = [Jet.cat(inputs) if len(inputs) > 1 else inputs[0]], 0

@@ -12,9 +12,15 @@ from pinns.training.steppers.base import Stepper
 from pinns.training.steppers.first_order import Adam, FirstOrder
 from pinns.training.steppers.gauss_newton import GaussNewtonStepper
 from pinns.training.steppers.lbfgs import LBFGS
+from pinns.training.steppers.output_layer import OutputLayerStepper
 
 PhaseSettings = list[dict]  # bare, or the parser would itself build the classes that they name
-STEPPERS: dict[str, type[Stepper]] = {"gauss_newton": GaussNewtonStepper, "adam": Adam, "lbfgs": LBFGS}
+STEPPERS: dict[str, type[Stepper]] = {
+    "gauss_newton": GaussNewtonStepper,
+    "adam": Adam,
+    "lbfgs": LBFGS,
+    "output_layer": OutputLayerStepper,
+}
 # Any phase may hold these, whether or not its stepper has a use for them.
 COMMON_KEYS = ("optimizer", "steps", "redraw", "round", "lr", "history")
 

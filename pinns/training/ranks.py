@@ -22,6 +22,12 @@ class Ranks:
             distributed.all_reduce(tensor)
         return tensor
 
+    def stack(self, rows: Tensor) -> Tensor:
+        """The rows of all ranks, one below the other. Each must have as many."""
+        every = rows.new_zeros(self.size, *rows.shape)
+        every[self.rank] = rows
+        return self.total(every).flatten(0, 1)
+
     @torch.no_grad()
     def follow(self, tensors: Sequence[Tensor]) -> None:
         """Take the first rank's values, in place. Unlike processors round differently, and would drift apart."""

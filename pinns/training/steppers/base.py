@@ -15,6 +15,7 @@ class Tuning(NamedTuple):
     damping: float = 1e-2  # of Gauss-Newton
     marquardt: float = 0.0
     step_scale: float = 1.0  # below 1 when a stage that diverged is tried again
+    output_weights: int = 0  # how many of the last weights make a linear output layer, if that is known
 
 
 class Steps(NamedTuple):
