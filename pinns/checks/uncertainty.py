@@ -50,7 +50,7 @@ def describe_unknowns(
     outcome.lines = [f"{name} = {fitted[name]:.6g} +- {error:.2g}" for name, error in zip(names, errors, strict=True)]
     for (i, first), (j, second) in itertools.combinations(enumerate(names), 2):
         if abs(correlations[i, j]) > CORRELATED:
-            outcome.lines.append(f"{first} and {second} have a correlation of {correlations[i, j]:.3f}")
+            outcome.lines.append(f"{first} and {second} have a correlation of {correlations[i, j]:.4f}")
     outcome.lines.append(f"the measurements lie {distance:.2g} from the fit (relative root mean square)")
     outcome.warnings = _warnings(data, misfit, unseen, tolerance)
     for name, share in zip(names, shares, strict=True):

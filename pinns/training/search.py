@@ -10,7 +10,7 @@ works in shares of the bounds, from 0 to 1, and with residuals in units of their
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -20,12 +20,14 @@ from pinns.problems.inverse import Inverse
 ROUGH, FINE = 1e-4, 1e-7  # the relative error of a march, below which a residual says nothing
 FIRST_PROBE, WIDEST_PROBE, NARROWEST_PROBE = 0.02, 0.1, 1e-7  # steps of a difference
 PROBE_EFFECT = 0.01  # the relative change of the values at which a probe aims: far above ROUGH, and still linear
+LEAST_EFFECT = 20 * ROUGH  # of a probe for the error bars
+LEAP = 10  # times the mean effect of a probe: a value that changes by more has been passed by a jump
 REACH = 0.3  # the longest step
 SIGNIFICANT, SETTLED = 4.0, 0.1  # gains of the cost: two standard errors, and a third of one
 LOST = 0.3  # a guess is lost from the time at which its relative misfit passes this
 RIDGE = 1e-4  # against steps in a direction that only the Jacobian's own error favours
 DESCENT_STEPS, EARLY_STEPS, FINAL_STEPS = 30, 4, 5
-RESTARTS = 2  # from the best points of a coarse scan, if the measurements are not explained
+SCAN, RESTARTS = 8, 2  # if the measurements are not explained: points of a scan for each unknown, and those pursued
 
 
 class Trial(NamedTuple):
@@ -45,6 +47,7 @@ class Point:
     misfit: np.ndarray  # of each measured value; NaN where the march failed before it, 0 where it was not to go
     until: float
     rough: bool
+    jacobian: np.ndarray | None = None  # by the shares, here or near
 
 
 Result = TypeVar("Result")
@@ -56,13 +59,18 @@ class Search:
         self.inverse, self.data = inverse, inverse.measurements
         self.start = inverse.shares(start)
         self.probes = np.full(len(self.start), FIRST_PROBE)
+        self.fewest = 2 * len(self.start) + 2  # measurements that are worth a fit
 
     def run(self) -> Steps[Estimate]:
         """Its last trial is the answer: fine, and over the whole span."""
         best = yield from self._from(self.start)
         if not self._explains(best):
             best = yield from self._from_elsewhere(best)
-        best, jacobian, bracket = yield from self._settle(best)
+        best = yield from self._settle(best)
+        jacobian, bracket = best.jacobian, None
+        assert jacobian is not None
+        if len(self.start) == 1 and not jacobian.any():
+            bracket = yield from self._bracket(best)
         best = yield from self._polish(best, jacobian)
         slopes = self.inverse.slopes(best.shares)
         return Estimate(jacobian / slopes, bracket and bracket * float(slopes[0]))
@@ -73,12 +81,12 @@ class Search:
         """A guess that goes astray is first fitted to the early measurements, and then to twice as many each time."""
         point = yield from self._at(shares, self.data.last)
         times = np.sort(self.data.times)
-        used = max(self._followed(point), 2 * len(shares) + 2)
+        used = max(self._followed(point), self.fewest)
         while used < 0.75 * len(times) and times[used - 1] < self.data.last:
             early = self._cut(point, times[used - 1])
             if point.until < times[used - 1]:
                 early = yield from self._at(point.shares, times[used - 1])
-            point = yield from self._descend(early, EARLY_STEPS, SIGNIFICANT)
+            point = yield from self._descend(early, EARLY_STEPS, SIGNIFICANT / 2)
             used *= 2
         if point.until < self.data.last:
             point = yield from self._at(point.shares, self.data.last)
@@ -94,9 +102,14 @@ class Search:
     def _from_elsewhere(self, best: Point) -> Steps[Point]:
         from scipy.stats import qmc
 
-        scan = []
-        for shares in qmc.Halton(len(self.start), scramble=False).random(4 * len(self.start) + 3)[1:]:
-            scan.append((yield from self._at(shares, float(np.median(self.data.times)))))
+        times, scan = np.sort(self.data.times), []
+        early = times[min(max(self.fewest, len(times) // 10), len(times) - 1)]
+        if (
+            self._effect(best, self.data.measured * (self.data.times <= early)) < PROBE_EFFECT
+        ):  # nothing has happened yet
+            early = np.median(times)
+        for shares in qmc.Halton(len(self.start), scramble=False).random(SCAN * len(self.start) + 1)[1:]:
+            scan.append((yield from self._at(shares, early)))
         for point in sorted(scan, key=self._distance)[:RESTARTS]:
             best = min(best, (yield from self._from(point.shares)), key=self._distance)
             if self._explains(best):
@@ -125,23 +138,24 @@ class Search:
                 reach = np.abs(step).max() / 4
             else:
                 jacobian, fresh = (yield from self._forward_differences(point)), True
-        return point
+        return replace(point, jacobian=jacobian)
 
-    def _settle(self, point: Point) -> Steps[tuple[Point, np.ndarray, float | None]]:
-        """The Jacobian for the error bars. It may show that the minimum lies farther on."""
+    def _settle(self, point: Point) -> Steps[Point]:
+        """With the Jacobian for the error bars, which may show that the minimum lies farther on."""
         for _ in range(3):
-            jacobian, probes, bracket = yield from self._two_sided_differences(point)
+            jacobian, probes = yield from self._central_differences(point)
+            point = replace(point, jacobian=jacobian)
             step, gain = self._step(point, jacobian, REACH)
             lowest = max(probes, key=lambda probe: self._gain(point, probe))
-            is_near = gain < 2 * SIGNIFICANT or (np.abs(step) < self.probes).all()
+            is_near = gain < 2 * SIGNIFICANT or self._effect(point, jacobian @ step) < LEAST_EFFECT
             if is_near and self._gain(point, lowest) < gain + SIGNIFICANT:
                 break
             start = lowest if self._gain(point, lowest) > 0 else point
             moved = yield from self._descend(start, DESCENT_STEPS, SETTLED, jacobian)
-            if moved is point:
+            if np.array_equal(moved.shares, point.shares):
                 break
-            point = moved
-        return point, jacobian, bracket
+            point = replace(moved, jacobian=jacobian)
+        return point
 
     def _polish(self, point: Point, jacobian: np.ndarray) -> Steps[Point]:
         """Fine marches over the whole span, with the Jacobian at hand."""
@@ -182,32 +196,47 @@ class Search:
             columns.append(slope)
         return np.stack(columns, 1)
 
-    def _two_sided_differences(self, point: Point) -> Steps[tuple[np.ndarray, list[Point], float | None]]:
-        columns, probes = [], []
-        for k in range(len(point.shares)):
-            for _ in range(3):
-                sides = []
-                for side in (-1, 1):
-                    if 0 <= point.shares[k] + side * self.probes[k] <= 1:
-                        sides.append((yield from self._probe(point, k, side)))
-                slope = _limited(sides[0][1], sides[-1][1])
-                effect = self._effect(point, slope * self.probes[k])
-                probes += [probe for probe, _ in sides]
-                if self._adapt_probe(point, k, slope):
-                    break
-            columns.append(slope * (effect > ROUGH))
-        bracket = None
-        if len(columns) == 1 and not columns[0].any():
-            bracket = yield from self._bracket(point, probes)
-        return np.stack(columns, 1), probes, bracket
+    def _central_differences(self, point: Point) -> Steps[tuple[np.ndarray, list[Point]]]:
+        """Along the axes of the error ellipse, so that a combination that is barely seen gets a probe of its own."""
+        jacobian, probes = point.jacobian, []
+        assert jacobian is not None
+        for _ in range(3):
+            axes = self._axes(point, jacobian)
+            moves, changes = [], []
+            for axis in axes:
+                before = yield from self._at(point.shares - axis, point.until)
+                after = yield from self._at(point.shares + axis, point.until)
+                probes += [before, after]
+                moves.append(after.shares - before.shares)
+                changes.append(self._smooth_change(before, point, after))
+            jacobian = np.linalg.lstsq(np.array(moves), np.array(changes))[0].T
+            if len(axes) == 1 and self._effect(point, changes[0]) < ROUGH:
+                jacobian = 0 * jacobian
+            ratios = np.linalg.norm(self._axes(point, jacobian), axis=1) / np.linalg.norm(axes, axis=1)
+            if (np.abs(np.log(ratios)) < np.log(5)).all():  # the probes were of about the right size
+                break
+        return jacobian, probes
 
-    def _bracket(self, point: Point, probes: list[Point]) -> Steps[float | None]:
+    def _axes(self, point: Point, jacobian: np.ndarray) -> np.ndarray:
+        """Rows that are two standard errors long, or longer if a march's own error would drown that."""
+        _, strengths, directions = np.linalg.svd(jacobian * self._weights(point)[:, None], full_matrices=False)
+        effects = np.array([self._effect(point, jacobian @ direction) for direction in directions])
+        lengths = np.maximum(2 / strengths.clip(1e-300), LEAST_EFFECT / effects.clip(1e-300))
+        return directions * lengths.clip(NARROWEST_PROBE, WIDEST_PROBE)[:, None]
+
+    def _smooth_change(self, before: Point, point: Point, after: Point) -> np.ndarray:
+        """A shock that passes a measurement makes it leap on one side. As a slope, that would shrink the error bar."""
+        left, right = np.nan_to_num(point.misfit - before.misfit), np.nan_to_num(after.misfit - point.misfit)
+        smaller = np.where(np.abs(left) < np.abs(right), left, right)
+        leaps = np.abs(left - right) > LEAP * max(self._effect(point, smaller), LEAST_EFFECT) * self.data.sizes
+        return np.where(leaps, 2 * smaller, left + right)
+
+    def _bracket(self, point: Point) -> Steps[float | None]:
         """The narrowest probe that makes the cost leap on both sides."""
         found, self.probes[0] = None, WIDEST_PROBE
         while self.probes[0] > NARROWEST_PROBE:
             for side in (-1, 1):
                 probe, _ = yield from self._probe(point, 0, side)
-                probes.append(probe)
                 if self._gain(point, probe) > -SIGNIFICANT:
                     return found
             found, self.probes[0] = float(self.probes[0]), self.probes[0] / 2
@@ -257,13 +286,3 @@ class Search:
 
     def _explains(self, point: Point) -> bool:
         return not self.data.unexplained(self._filled(point), far=0.02)
-
-
-def _limited(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The mean of two one-sided slopes where they agree, and else the smaller, as a slope limiter would take.
-
-    A shock that passes a measurement makes one side leap. To count that as a slope would shrink the error bar.
-    """
-    smaller = np.where(np.abs(left) < np.abs(right), left, right) * (left * right > 0)
-    mean = (left + right) / 2
-    return np.where(np.abs(mean) <= 1.5 * np.abs(smaller), mean, smaller)
