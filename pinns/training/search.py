@@ -102,12 +102,7 @@ class Search:
     def _from_elsewhere(self, best: Point) -> Steps[Point]:
         from scipy.stats import qmc
 
-        times, scan = np.sort(self.data.times), []
-        early = times[min(max(self.fewest, len(times) // 10), len(times) - 1)]
-        if (
-            self._effect(best, self.data.measured * (self.data.times <= early)) < PROBE_EFFECT
-        ):  # nothing has happened yet
-            early = np.median(times)
+        early, scan = self._first_change(), []
         for shares in qmc.Halton(len(self.start), scramble=False).random(SCAN * len(self.start) + 1)[1:]:
             scan.append((yield from self._at(shares, early)))
         for point in sorted(scan, key=self._distance)[:RESTARTS]:
@@ -115,6 +110,15 @@ class Search:
             if self._explains(best):
                 break
         return best
+
+    def _first_change(self) -> float:
+        """The earliest time by which there are enough measurements, and they have clearly moved."""
+        data = self.data
+        first = np.empty(data.count)
+        for own in data.columns.values():
+            first[own] = data.measured[own][data.times[own].argmin()]
+        moved = data.times[np.abs(data.measured - first) > LOST * data.sizes]
+        return max(moved.min(initial=data.last), np.sort(data.times)[: self.fewest][-1])
 
     def _descend(self, point: Point, steps: int, enough: float, jacobian: np.ndarray | None = None) -> Steps[Point]:
         """Gauss-Newton in a trust region. Broyden's update stands in for a new Jacobian for as long as it serves."""
