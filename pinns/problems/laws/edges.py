@@ -1,49 +1,77 @@
-"""What lies beyond each end of the domain."""
+"""What the user says of each end of the domain."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from pinns.errors import one_of, require
+from pinns.numerics.arrays import Array, stack
 from pinns.numerics.formula import Formula
-from pinns.problems.constants import Named
+from pinns.problems.laws.law import Names
 
 KINDS = ("open", "periodic", "wall")
 
 
 @dataclass
 class Edge:
-    """open: the data go on as they are at the edge. wall: as their mirror image. inflow: as `formulas` in t."""
+    """One of five kinds.
+
+    open: the data go on as they are at the edge. periodic. wall: the data go on as their mirror image.
+    inflow: a whole state lies beyond it, `formulas` in t for each variable.
+    conditions: `formulas` give some of the variables or conserved quantities, and may use the others.
+    """
 
     kind: str
-    formulas: list[Formula] = field(default_factory=list)
+    formulas: dict[str, Formula] = field(default_factory=dict)
 
-    def values(self, t: Tensor, c: Named) -> Tensor:
-        return torch.stack([formula({**c, "t": t}) for formula in self.formulas])
+    def values(self, t: Array, c: Names) -> Array:
+        values = c | {"t": t}
+        return stack([formula(values) for formula in self.formulas.values()])
 
 
-def make_edges(boundary: Any, variables: Sequence[str], constants: Sequence[str]) -> tuple[Edge, Edge]:
+def make_edges(
+    boundary: Any, variables: Sequence[str], constants: Sequence[str], quantities: Sequence[str] = ()
+) -> tuple[Edge, Edge]:
+    """`constants` are all the names that a formula may use besides the solution's, functions included."""
     if not isinstance(boundary, Mapping):
         one_of("boundary", boundary, KINDS)
         return Edge(boundary), Edge(boundary)
     for side in boundary:
         one_of("key in boundary:", side, ["left", "right"])
-    left, right = (_edge(boundary.get(side, "open"), side, variables, constants) for side in ("left", "right"))
+    left, right = (
+        _edge(boundary.get(side, "open"), f"boundary.{side}", variables, constants, quantities)
+        for side in ("left", "right")
+    )
     require((left.kind == "periodic") == (right.kind == "periodic"), "boundary: both edges or neither are periodic")
     return left, right
 
 
-def _edge(given: Any, side: str, variables: Sequence[str], constants: Sequence[str]) -> Edge:
+def _edge(
+    given: Any, label: str, variables: Sequence[str], constants: Sequence[str], quantities: Sequence[str]
+) -> Edge:
     if isinstance(given, str) and given.isalpha() and given not in ("t", "pi", "e", *constants):
-        one_of(f"boundary.{side}", given, KINDS)
+        one_of(label, given, KINDS)
         return Edge(given)
     if not isinstance(given, Mapping):
         values = given if isinstance(given, list | tuple) else [given]
-        given = dict(zip(variables, values, strict=True)) if len(values) == len(variables) else {}
+        require(
+            len(values) == len(variables),
+            f"{label}: an inflow gives a value for each of {', '.join(variables)}; "
+            f"to give fewer, name them, as {{{variables[0]}: 1}}",
+        )
+        given = dict(zip(variables, values, strict=True))
+    solution = list(dict.fromkeys([*variables, *quantities]))
+    for name in given:
+        one_of(f"variable in {label}:", name, solution)
+    require(given, f"{label} gives nothing; for an edge that lets waves leave, write open")
     require(
-        set(given) == set(variables), f"boundary.{side}: an inflow gives a value for each of {', '.join(variables)}"
+        len(given) <= len(variables),
+        f"{label} gives {len(given)} conditions, too many for a law with {len(variables)} wave(s)",
     )
-    return Edge("inflow", [Formula(given[name], ["t", *constants], f"boundary.{side}.{name}") for name in variables])
+    known = ["t", "x", *constants]
+    formulas = {}
+    for name in [name for name in solution if name in given]:
+        others = [other for other in solution if other != name and other not in constants]
+        formulas[name] = Formula(given[name], [*known, *others], f"{label}.{name}", known)
+    whole = list(formulas) == list(variables) and all(formula.uses <= set(known) for formula in formulas.values())
+    return Edge("inflow" if whole else "conditions", formulas)

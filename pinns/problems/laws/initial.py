@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pinns import limits
-from pinns.errors import InputError, number, one_of, require
-from pinns.io.tables import read_table
-from pinns.numerics.devices import on_device_of
+from pinns.errors import number, one_of, require
+from pinns.io.tables import Columns, read_table
+from pinns.numerics.arrays import Array, stack, where
 from pinns.numerics.formula import Formula
-from pinns.problems.constants import Named
+from pinns.problems.laws.functions import Polyline, require_cover, sorted_columns
+from pinns.problems.laws.law import Names
 
 Value = float | str
 
@@ -22,7 +22,7 @@ class Initial(Protocol):
     breaks: list[float]  # where the user says that the data change piece
     knots: Tensor  # between these the data are smooth
 
-    def __call__(self, x: Tensor, c: Named) -> Tensor:
+    def __call__(self, x: Array, c: Names) -> Array:
         """Values [variables, n] at x [n]; at a jump, those on its right."""
 
 
@@ -42,7 +42,7 @@ class Pieces:
         require(all(a < b for a, b in pairwise(self.breaks)), f"breaks must rise, but are {self.breaks}")
         for name in initial:
             one_of("variable in initial:", name, variables)
-        self.formulas = []
+        self.formulas, names = [], ["x", *constants]
         for name in variables:
             require(name in initial, f"initial has no {name}; this law needs {', '.join(variables)}")
             given = initial[name]
@@ -51,46 +51,31 @@ class Pieces:
                 len(values) == len(breaks) + 1,
                 f"initial.{name} has {len(values)} pieces, but {len(breaks)} breaks make {len(breaks) + 1}",
             )
-            self.formulas.append([Formula(value, ["x", *constants], f"initial.{name}") for value in values])
+            self.formulas.append([Formula(value, names, f"initial.{name}", names) for value in values])
         self.knots = torch.tensor(self.breaks, dtype=torch.float64)
 
-    def __call__(self, x: Tensor, c: Named) -> Tensor:
-        rows, values = [], {**c, "x": x}
+    def __call__(self, x: Array, c: Names) -> Array:
+        rows, values = [], c | {"x": x}
         for first, *others in self.formulas:
             row = first(values)
             for at, formula in zip(self.breaks, others, strict=True):
-                row = torch.where(x >= at, formula(values), row)
+                row = where(x >= at, formula(values), row)
             rows.append(row)
-        return torch.stack(rows)
+        return stack(rows)
 
 
-class Tabulated:
-    """Straight lines between the columns of `table` [x, then variables; n]. A repeated x is a jump."""
-
+class Tabulated(Polyline):
     def __init__(self, table: Tensor) -> None:
-        self.knots, self.values = table[0].contiguous(), table[1:]
+        super().__init__(table)
         self.breaks: list[float] = []
 
-    def __call__(self, x: Tensor, c: Named) -> Tensor:
-        knots, values = on_device_of(x, self.knots), on_device_of(x, self.values)
-        right = torch.searchsorted(knots, x.detach().contiguous(), right=True).clamp(1, len(knots) - 1)
-        share = (x - knots[right - 1]) / (knots[right] - knots[right - 1]).clamp_min(1e-300)
-        return torch.lerp(values[:, right - 1], values[:, right], share.clamp(0, 1))
+    def __call__(self, x: Array, c: Names) -> Array:
+        return self.at(x)
 
 
-def read_initial(path: str, variables: Sequence[str], x_range: tuple[float, float]) -> Tensor:
-    table = read_table(path)
-    bare = not table.names and len(table.rows[0]) == 1 + len(variables)
-    numbers = table.numbers(range(1 + len(variables)) if bare else [table.column(n) for n in ("x", *variables)])
-    order = slice(None, None, -1 if numbers[0, 0] > numbers[0, -1] else 1)
-    numbers, lines = numbers[:, order], table.lines[order]
-    x = numbers[0]
-    require(x[0] < x[-1], f"{path} needs at least two different values of x")
-    for row in np.flatnonzero(np.diff(x) < 0)[:1]:
-        raise InputError(f"{path}, row {lines[row + 1]}: x turns back to {x[row + 1]:g}; sort the rows by x")
-    cell = min(np.diff(x).max(), 0.05 * (x[-1] - x[0]))  # cell centres stop short of the edges
-    require(
-        x[0] - cell <= x_range[0] and x_range[1] <= x[-1] + cell,
-        f"{path} covers x from {x[0]:g} to {x[-1]:g}, which is less than x_range {list(x_range)}",
-    )
-    return torch.tensor(numbers.copy())
+def read_initial(
+    path: str, variables: Sequence[str], x_range: tuple[float, float], columns: Columns | None = None
+) -> Tensor:
+    numbers = sorted_columns(read_table(path, columns), ["x", *variables])
+    require_cover(path, "x", numbers[0].numpy(), x_range)
+    return numbers

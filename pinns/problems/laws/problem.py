@@ -38,6 +38,7 @@ class Problem:
         self.support, self.nominal = support or x_range, dict[str, Tensor | float](settings[0])
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
+        require(all(edge.kind != "conditions" for edge in edges), "boundary: an inflow gives a value for each variable")
         self.inherited = support is not None
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
         bare = partial(law.flux, c=self.nominal)
