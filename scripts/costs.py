@@ -1,8 +1,7 @@
-"""Where the time goes, on this machine and its threads: python scripts/costs.py {step,ranges,coverage}
+"""Where the time goes, on this machine and its threads: python scripts/costs.py {step,ranges}
 
 step: the shares of a fit, and how near the Gram matrix runs to the rate of a large matrix product.
 ranges: after how many queries a fit over ranges has repaid its training.
-coverage: how often a fitted drag lies within two standard errors of the truth, on speeds with 1% noise.
 """
 
 import argparse
@@ -117,24 +116,10 @@ def ranges() -> None:
     )
 
 
-def coverage(runs: int = 40, drag: float = 3.3) -> None:
-    truth, t = pinns.TrackPINN(**arguments("coaster") | {"drag_quadratic": drag}), np.linspace(0.1, 7, 140)
-    speed, misses = classical_ride(truth.equation, truth.track, 0, 7, truth.constants.values()).state(t)[1], []
-    for seed in range(runs):
-        with tempfile.TemporaryDirectory() as folder:
-            noisy = speed * (1 + 0.01 * np.random.default_rng(seed).normal(size=len(t)))
-            np.savetxt(path := f"{folder}/speeds.csv", np.c_[t, noisy], delimiter=",", header="t,v")
-            model = pinns.TrackPINN(**arguments("coaster"), unknown={"drag_quadratic": [1, 9]}, measurements=path)
-            _, found = fit(model)
-        misses.append((abs(found["fitted"]["drag_quadratic"] - drag), found["standard_errors"]["drag_quadratic"]))
-    miss, error = np.array(misses).T
-    print(f"{(miss < 2 * error).sum()} of {runs} within two standard errors; the worst is {miss.max() / drag:.2%} off")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["step", "ranges", "coverage"])
+    parser.add_argument("what", choices=["step", "ranges"])
     parser.add_argument("--accelerator", choices=["cpu", "cuda"], default="cpu", help="for step")
     given = parser.parse_args()
     torch.manual_seed(0)
-    {"step": lambda: step(given.accelerator), "ranges": ranges, "coverage": coverage}[given.what]()
+    {"step": lambda: step(given.accelerator), "ranges": ranges}[given.what]()
