@@ -28,7 +28,7 @@ from pinns import configs
 from pinns.references.finite_volume import finite_volume
 from pinns.references.ride import classical_ride
 from pinns.training import objective
-from pinns.training.phases import Phase
+from pinns.training.steppers.gauss_newton import GaussNewtonStepper
 
 
 def arguments(preset: str) -> dict[str, Any]:
@@ -64,8 +64,8 @@ def step(accelerator: str) -> None:
 
     watch(objective, "_add_gram", "Gram")
     watch(torch.linalg, "cholesky_ex", "Cholesky")
-    watch(objective, "jacobian", "Jacobian")
-    watch(Phase, "run", "steps")
+    watch(objective, "jacobian_by_layers", "Jacobian")
+    watch(GaussNewtonStepper, "run", "steps")
     watch(Collocation, "_training_batch", "points")
     watch(Collocation, "_validation_batch", "validation")
     watch(pinns.PINN, "validation_step", "validation")

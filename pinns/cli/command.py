@@ -30,7 +30,22 @@ from pinns.solution import warning_about
 from pinns.training.ranks import is_first_rank
 
 # The parser also lists each type that a value was not.
-NOISE = ("Does not validate against", "Subtypes:", "Errors:", "Expected a <class 'NoneType'>", "Given value")
+NOISE = (
+    "Does not validate against",
+    "Subtypes:",
+    "Errors:",
+    "Expected a <class 'NoneType'>",
+    "Given value",
+    "Subclass types expect",
+    "a class path (str)",
+    "a dict with",
+    "Not a valid subclass",
+)
+
+
+def _shortened(message: str) -> str:
+    lines = [line.strip(" -") for line in message.splitlines()]
+    return " ".join(line for line in lines if not line.startswith(NOISE))
 
 
 class Parser(LightningArgumentParser):
@@ -42,8 +57,7 @@ class Parser(LightningArgumentParser):
         return config
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        lines = [line.strip(" -") for line in message.splitlines()]
-        raise InputError(" ".join(line for line in lines if not line.startswith(NOISE)))
+        raise InputError(_shortened(message))
 
 
 class Command(LightningCLI):
@@ -79,7 +93,7 @@ class Command(LightningCLI):
             super().instantiate_classes()
         except (ValueError, TypeError) as error:
             cause = error.__cause__ or error
-            raise InputError(str(cause if isinstance(cause, InputError) else error)) from None
+            raise InputError(str(cause) if isinstance(cause, InputError) else _shortened(str(error))) from None
 
     def instantiate_trainer(self, **_: Any) -> Trainer:
         config, request = self.config_init[self.command], self.request

@@ -74,7 +74,9 @@ class Survey:
         if self.statement.edges[side].kind != "open":
             return 0.0
         if balance.size == 1 and balance.uniform and not balance.sourced and not self.statement.may_depend_on("t"):
-            speeds = balance.speeds(np.linspace(self.probes[0, 0], self.probes[0, 1], 257)[None], balance.x_range[side], 0.0)[0]
+            speeds = balance.speeds(
+                np.linspace(self.probes[0, 0], self.probes[0, 1], 257)[None], balance.x_range[side], 0.0
+            )[0]
             if speeds.max() <= 1e-6 * self.speed or speeds.min() >= -1e-6 * self.speed:  # all waves go one way
                 return 0.0
         return 0.6 * self.speed * balance.t_end
