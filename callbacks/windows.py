@@ -10,8 +10,8 @@ from pinns.models.ode import ODEPINN
 from pinns.training.stage import Stage
 
 SURROGATE_PATIENCE = 4  # times that of the other stages
-SHORTEST = 1e-7  # of the pace
 AFTER_EASE, AFTER_EFFORT, AFTER_FAILURE = 1.4, 1.05, 0.6  # the next window's length, as a share of the last
+FEW_FAILURES, AFTER_MANY = 3, 0.2  # more in a row show a far quicker change, as at the start of a stiff problem
 
 
 class TimeContinuation(Continuation):
@@ -77,13 +77,15 @@ class Windows(TimeContinuation):
         return self._window(model, window.end, model.allowed_span(window.end, span))
 
     def accepts(self, model: ODEPINN, loss: float) -> bool:
-        return model.stage.trains == "surrogate" or loss <= model.stage.target
+        return model.stage.trains == "surrogate" or (loss <= model.stage.target and model.is_well_scaled())
 
     def soften(self, model: ODEPINN) -> Stage | None:
         span = model.window.end - model.window.start
-        if span < SHORTEST * model.pace:
+        if span < model.shortest_span():
             return None
-        return self._window(model, model.window.start, span * AFTER_FAILURE)
+        return self._window(
+            model, model.window.start, span * (AFTER_FAILURE if self.failures <= FEW_FAILURES else AFTER_MANY)
+        )
 
     def retreat(self, model: ODEPINN) -> Stage | None:
         return replace(model.stage, interval=(model.window.start, model.window.start))

@@ -6,6 +6,7 @@ once it is good. A window ends early at an event. In the classic form there is o
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from torch import Tensor
 from pinns import limits
 from pinns.ansatz.network import Description, mlp
 from pinns.ansatz.timeline import Timeline
-from pinns.ansatz.trajectory import KINDS, HandOver, Scales, Trajectory
+from pinns.ansatz.trajectory import KINDS, LEAST_SPREAD, HandOver, Scales, Trajectory, following_scales
 from pinns.errors import InputError, duration, number, one_of, require
 from pinns.io.configured import plain
 from pinns.models.marching import MarchingPINN
 from pinns.numerics.events import first_event
+from pinns.numerics.forecast import Forecast, forecast
 from pinns.numerics.formula import Formula
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Bounds, Named
@@ -28,18 +30,23 @@ from pinns.training.phases import PhaseSettings
 
 RESIDUAL, RESIDUAL_OVER_RANGES = 1e-7, 5e-5
 BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
-LEAST_SPREAD = 1e-3  # of a variable's change in one pace; it scales an input that may not vary at all
+SHORTEST = 1e-7  # of the pace: no window is shorter
+# Scales that follow the solution shrink with the window, so these two go by the time since the start instead:
+BRIEF_OF_ELAPSED, SHORTEST_OF_ELAPSED = 1e-5, 1e-13
+FIRST_INSTANT = 1e-9  # of the pace: the time that counts as elapsed at the start
+OVERSHOOT = 30  # a window whose scale was this many times too large has met too lax a target
+WINDOW_FORECAST, CLASSIC_FORECAST = 4, 256  # steps over a window, and over the whole span
 EVENT_BEFORE_DATA = 0.95  # an event before this share of the measured time only shows that the constants are wrong
 
 
 class ODEPINN(MarchingPINN[Trajectory]):
-    """Subclass this with `rates`. The check, by DOP853 on the same rates, comes with it.
+    """Subclass this with `rates`. The check, by SciPy on the same rates, comes with it.
 
     Args:
         start: Each variable with its value at t = 0, a number or a formula in the constants.
         t_end: The last time.
-        scales: The usual size of each variable's rate of change.
-        pace: A time in which the solution changes notably. By default t_end / 16.
+        scales: The usual size of each variable's rate of change, for the classic form. By default they are foreseen.
+        pace: A time in which the solution changes notably, and the first window to be tried. By default t_end / 16.
         constants: Named numbers that the rates use.
         unknown: Constants to fit to the measurements, each with its [low, high].
         measurements: A table of t and some of the variables.
@@ -93,7 +100,9 @@ class ODEPINN(MarchingPINN[Trajectory]):
         nearly_linear = not (self.classic or ranges or network)
         if nearly_linear:
             self.first_damping = 1e-13
-        if phases is None:
+        if phases is None and nearly_linear and depth in (None, 1):
+            phases = [{"optimizer": "output_layer"}]
+        elif phases is None:
             steps, round_ = 24 if nearly_linear else 150, 4 if unknown and self.classic else 12
             phases = [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
         domain = {"t": (0.0, self.t_end)}
@@ -107,9 +116,11 @@ class ODEPINN(MarchingPINN[Trajectory]):
         }
         self.start_weights = _one_each("start_weights", start_weights, len(start))
         self.set_scales(_one_each("scales", scales, len(start)), pace or self.t_end / 16)
+        self.follows = self.marches or scales is None
 
     def set_scales(self, scales: Sequence[float], pace: float) -> None:
-        """Set the usual size of each rate and the pace, before the fit."""
+        """Fix the usual size of each rate and the pace, before the fit. The scales then do not follow the solution."""
+        self.follows = False
         self.scales, self.pace = [float(scale) for scale in scales], number("pace", pace, above=0)
         too_long = f"t_end is over {limits.PACES:,} times the {self.pace:.3g} in which the motion changes; lower it"
         require(self.horizon <= limits.PACES * self.pace, too_long)
@@ -150,7 +161,24 @@ class ODEPINN(MarchingPINN[Trajectory]):
     def allowed_residual(self, span: float, asked: float | None) -> float:
         """The root mean square that the scaled residual must reach in a window this long."""
         usual = RESIDUAL_OVER_RANGES if self.constants.ranges else RESIDUAL
-        return (asked or usual) * max(1, BRIEF * self.pace / span)
+        brief = BRIEF_OF_ELAPSED * self._elapsed() if self.follows else BRIEF * self.pace
+        return (asked or usual) * max(1, brief / span)
+
+    def shortest_span(self) -> float:
+        return SHORTEST_OF_ELAPSED * self._elapsed() if self.follows else SHORTEST * self.pace
+
+    def _elapsed(self) -> float:
+        return self.window.start + FIRST_INSTANT * self.pace
+
+    @torch.no_grad()
+    def is_well_scaled(self) -> bool:
+        """Whether the fitted window's variables are not far smaller than was foreseen."""
+        window = self.window
+        if window.scales.foreseen is None:
+            return True
+        times = np.linspace(window.start, window.end, 16).tolist()
+        sizes = self.state(self._corners(*times)).abs().amax(1).cpu()
+        return self.ranks.agree(bool((sizes.new_tensor(window.scales.foreseen) <= OVERSHOOT * sizes).all()))
 
     # The solution.
 
@@ -212,7 +240,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
             weights = points.new_tensor(self.start_weights)[:, None]
             return {condition: weights.sqrt() * (y.value - origin) / (window.rate_scale * window.scales.pace)}
         rates = self.mode_rates(points[0], y.value, {**self.constants(points), **window.entry.mode})
-        return dict(zip(self.start, (y.first[0] - rates) / window.rate_scale, strict=True))
+        return dict(zip(self.start, window.scaled(y.first[0] - rates), strict=True))
 
     # The windows.
 
@@ -249,15 +277,19 @@ class ODEPINN(MarchingPINN[Trajectory]):
         c: Named = {**self.constants.values(), **entry.mode}
         slope = self.mode_rates(corners[0, :1], corners.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
         span = end - start if self.marches else self.t_end
-        return self._window((start, end), entry, self.ranks.agree(self._scales(span, slope, states)))
+        scales = self._followed(self._scales(span, slope, states), start, entry, states)
+        return self._window((start, end), entry, self.ranks.agree(scales))
 
+    @torch.no_grad()
     def resized_window(self, end: float) -> Trajectory:
         window = self.window
         if not self.marches:  # the one network expands, and keeps what it has learnt
             window.end, window.exit = end, None
             return window
         scales = replace(window.scales, span=end - window.start or window.scales.span)
-        return self._window((window.start, end), window.entry, scales)
+        if self.follows:
+            scales = self._followed(scales, window.start, window.entry, self.state(self._corners(window.start)))
+        return self._window((window.start, end), window.entry, self.ranks.agree(scales))
 
     def restored_window(self, settings: dict[str, Any]) -> Trajectory:
         return Trajectory.restored(settings, self.constants)
@@ -270,6 +302,25 @@ class ODEPINN(MarchingPINN[Trajectory]):
         least = LEAST_SPREAD * self.pace * states.new_tensor(self.scales)
         spread = (states - states[:, :1]).abs().amax(1) + least
         return Scales(span, self.pace, self.scales, slope, spread.tolist())
+
+    def _followed(self, scales: Scales, start: float, entry: HandOver, states: Tensor) -> Scales:
+        if not self.follows:
+            return scales
+        if not self.constants.ranges:
+            states = states.new_tensor(entry.state)[:, None]
+        forecasts = []
+        for c, state in zip(self.constants.extremes(), states.T, strict=False):
+            forecasts.append(self._forecast({**c, **entry.mode}, start, state, scales.span))
+        if self.classic:
+            rates = forecasts[0].path.diff().abs().amax(1) * CLASSIC_FORECAST / scales.span
+            return replace(scales, rates=torch.where(rates > 0, rates, 1).tolist())
+        last = self.window.scales
+        peaks = states.new_tensor(last.peaks or [0.0] * len(states))
+        return following_scales(replace(scales, rates=last.rates), forecasts, peaks)
+
+    def _forecast(self, c: Named, start: float, state: Tensor, span: float) -> Forecast:
+        rates = partial(self.mode_rates, c=c)
+        return forecast(rates, start, state, span, CLASSIC_FORECAST if self.classic else WINDOW_FORECAST)
 
     def default_network(self) -> Description:
         if self.classic:
@@ -284,9 +335,9 @@ class ODEPINN(MarchingPINN[Trajectory]):
             return mlp(width=width, depth=1, gain=max(width / 10, 2))
         return mlp(width=width, depth=depth, gain=4 if self.classic else 2)
 
-    def _corners(self, t: float) -> Tensor:
-        """Points at one time, for the middle and the corners of the ranges."""
-        time = torch.tensor([t], dtype=torch.float64)
+    def _corners(self, *times: float) -> Tensor:
+        """Points at these times, for the middle and the corners of the ranges."""
+        time = torch.tensor(times, dtype=torch.float64)
         return torch.cat([self.constants.points(c, time) for c in self.constants.extremes()], 1)
 
     # The check.
@@ -303,7 +354,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
             return {name: float(guard) for name, guard in found.items()}
 
         start = torch.cat(self._first_state(constants, torch.zeros(1, dtype=torch.float64))).numpy()
-        return classical_motion(rates, guards, start, t_end, self.pace * np.array(self.scales), rtol)
+        return classical_motion(rates, guards, start, t_end, rtol)
 
     def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
         return self.classical(constants, points[0].max() or self.t_end).state(points[0])

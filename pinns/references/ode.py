@@ -1,11 +1,12 @@
-"""An initial-value problem by SciPy's DOP853, up to its first event."""
+"""An initial-value problem by SciPy's DOP853, or by LSODA if it is stiff, up to its first event."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-Rates = Callable[[float, np.ndarray], np.ndarray]
+from pinns.references.stiff import Rates, choose_integrator
+
 Guards = Callable[[float, np.ndarray], dict[str, float]]
 
 
@@ -15,12 +16,7 @@ class Motion(NamedTuple):
     event: str | None
 
 
-def classical_motion(
-    rates: Rates, guards: Guards, start: np.ndarray, t_end: float, sizes: np.ndarray, rtol: float = 1e-12
-) -> Motion:
-    """`sizes` are those of the variables, below which errors count as absolute."""
-    from scipy.integrate import solve_ivp
-
+def classical_motion(rates: Rates, guards: Guards, start: np.ndarray, t_end: float, rtol: float = 1e-12) -> Motion:
     def event(name: str) -> Callable[[float, np.ndarray], float]:
         def guard(t: float, y: np.ndarray) -> float:
             return guards(t, y)[name] or np.finfo(float).tiny  # zero is not yet negative
@@ -30,7 +26,9 @@ def classical_motion(
 
     names = list(guards(0.0, start))
     events = [event(name) for name in names]
-    found = solve_ivp(rates, (0, t_end), start, "DOP853", None, True, events, rtol=rtol, atol=rtol / 10 * sizes)
+    found = choose_integrator(rates, (0, t_end), start, events=events).solve(
+        rates, (0, t_end), start, rtol, events=events
+    )
     end = float(found.t[-1])
     happened = next((name for name, times in zip(names, found.t_events, strict=True) if len(times)), None)
 
