@@ -7,6 +7,7 @@ from pinns.callbacks.epsilon import EpsilonReduction
 from pinns.callbacks.interrupts import Interrupts
 from pinns.callbacks.lbfgs import LBFGSRefinement
 from pinns.callbacks.marching import EpsilonMarching
+from pinns.callbacks.moving import MovingWindows
 from pinns.callbacks.ownership import Ownership
 from pinns.callbacks.parameter import ParameterContinuation
 from pinns.callbacks.progress import StageBar
@@ -25,6 +26,7 @@ __all__ = [
     "EpsilonReduction",
     "Interrupts",
     "LBFGSRefinement",
+    "MovingWindows",
     "Ownership",
     "ParameterContinuation",
     "Plateau",

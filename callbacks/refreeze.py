@@ -33,6 +33,6 @@ class RefreezeSpeed(Decision):
         low, high = torch.tensor(axes, dtype=torch.float64).T[..., None]
         shares = torch.quasirandom.SobolEngine(len(axes)).draw(PROBES, dtype=torch.float64).T
         points = (low + (high - low) * shares).to(model.device)
-        c = model.constants(points)
+        c = model.scope(points)
         speed = (1 + model.delta) * window.problem.fastest(window.state(points, c), c)
         return stage.changed(speed=min(max(speed, window.speed), self.most * window.speed))

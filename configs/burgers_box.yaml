@@ -7,3 +7,4 @@ model:
     initial: {u: [0, 1, 0]}
     x_range: [-1, 1.5]
     t_end: 2.0
+    form: potential

@@ -7,3 +7,4 @@ model:
     initial: {u: [1, 0]}
     x_range: [-1, 1]
     t_end: 0.4
+    form: potential

@@ -7,3 +7,4 @@ model:
     x_range: [-1, 1]
     t_end: 1.0
     boundary: periodic
+    form: potential

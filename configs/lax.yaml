@@ -7,3 +7,4 @@ model:
     initial: {rho: [0.445, 0.5], u: [0.698, 0], p: [3.528, 0.571]}
     x_range: [0, 1]
     t_end: 0.14
+    form: potential

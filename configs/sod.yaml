@@ -7,3 +7,4 @@ model:
     initial: {rho: [1, 0.125], u: 0, p: [1, 0.1]}
     x_range: [0, 1]
     t_end: 0.2
+    form: potential

@@ -3,6 +3,7 @@
 from pinns.datamodules.box import BoxDataModule
 from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.interval import IntervalDataModule
+from pinns.datamodules.moving import MovingDataModule
 from pinns.datamodules.shock import ShockDataModule
 from pinns.datamodules.surrogate import SurrogateDataModule
 from pinns.datamodules.sweep import SweepDataModule
@@ -11,6 +12,7 @@ __all__ = [
     "BoxDataModule",
     "Collocation",
     "IntervalDataModule",
+    "MovingDataModule",
     "Sampler",
     "ShockDataModule",
     "SurrogateDataModule",

@@ -87,7 +87,7 @@ def _at_layers(model: ShockPINN, sampler: Sampler, lines: int) -> Points:
 def _candidates(model: ShockPINN, lines: Tensor, quantiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Points [d, n], the length that each stands for, and the size of its residual."""
     form = model.window
-    at, stretch = gather(lambda p: form.state(p, model.constants(p)) / form.scale, lines, 1, form.extent, quantiles)
+    at, stretch = gather(lambda p: form.state(p, model.scope(p)) / form.scale, lines, 1, form.extent, quantiles)
     residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
     return at, stretch, residuals.norm(dim=0)
 

@@ -17,7 +17,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from pinns import callbacks, datamodules
 from pinns.checks.verdict import PASSING
-from pinns.defaults import default_data, default_schedule
+from pinns.defaults import default_data, default_schedule, settle_form
 from pinns.errors import FitError, InputError, require
 from pinns.io import checkpoint
 from pinns.io.configured import build, distrusting, plain
@@ -111,6 +111,7 @@ def assemble(
         contents = checkpoint.read(ckpt_path)  # Lightning would not verify it
         model.on_load_checkpoint(contents)
         schedule = _saved_schedule(contents) if schedule is None else schedule
+    settle_form(model, [data, *(schedule or [])])
     data, decisions = data or default_data(model), _complete(schedule, model)
     for part in (data, *decisions):
         if isinstance(part, datamodules.Collocation | callbacks.Decision):

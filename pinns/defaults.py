@@ -1,5 +1,7 @@
 """The points and the schedule that suit each kind of model."""
 
+from collections.abc import Iterable
+
 from pinns import callbacks, datamodules
 from pinns.models.ode import ODEPINN
 from pinns.models.pinn import PINN
@@ -8,9 +10,17 @@ from pinns.models.shock import ShockPINN
 from pinns.models.surrogate import TrackSurrogate
 
 
+def settle_form(model: PINN, parts: Iterable[object]) -> None:
+    """A law whose form was left open gets a deep network if its points or its schedule are for one."""
+    for part in parts:
+        suits_moving = isinstance(part, callbacks.MovingWindows | callbacks.Calibration | datamodules.MovingDataModule)
+        if isinstance(model, ShockPINN) and part is not None and not suits_moving:
+            model.use_deep_form(type(part).__name__)
+
+
 def default_data(model: PINN) -> datamodules.Collocation:
     if isinstance(model, ShockPINN):
-        return datamodules.ShockDataModule()
+        return datamodules.MovingDataModule() if model.moving else datamodules.ShockDataModule()
     if isinstance(model, TrackPINN) and model.sweeps:
         return datamodules.SweepDataModule()
     if isinstance(model, ODEPINN):
@@ -22,6 +32,8 @@ def default_data(model: PINN) -> datamodules.Collocation:
 
 def default_schedule(model: PINN) -> list[callbacks.Decision]:
     """The first of them sets the stages."""
+    if isinstance(model, ShockPINN) and model.moving:
+        return [callbacks.MovingWindows()]
     if isinstance(model, ShockPINN):
         return [callbacks.EpsilonReduction(), callbacks.RefreezeSpeed()]
     if isinstance(model, ODEPINN) and model.marches:

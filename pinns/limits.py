@@ -20,3 +20,6 @@ TRACK_CELLS = 400_000
 CARS = 200
 UNKNOWNS = 50
 FUNCTIONS = 50
+CROSSINGS = 20_000  # t_end, in times in which the fastest wave crosses the domain
+UNITS = 50_000  # of the moving form in one window
+KNOTS = 10_000_000  # the same in all its windows

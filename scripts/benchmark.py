@@ -91,7 +91,7 @@ def label(preset: str, solver: str, setting: float) -> str:
         "coarse": f"pinns, epsilon_end {setting:g}",
         "classic": f"pinns, `{CLASSIC.get(preset)}`",
         "deepxde": f"DeepXDE, viscosity {setting:g}" if preset in SHOCKS else "DeepXDE",
-        "classical": f"WENO5, {setting:.0f} cells" if preset in SHOCKS else f"DOP853, rtol {setting:g}",
+        "classical": f"MUSCL, {setting:.0f} cells" if preset in SHOCKS else f"DOP853, rtol {setting:g}",
     }[solver]
 
 

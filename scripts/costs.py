@@ -25,8 +25,8 @@ from pinns.datamodules import Collocation
 
 import pinns
 from pinns import configs
-from pinns.references.finite_volume import finite_volume
 from pinns.references.ride import classical_ride
+from pinns.references.volumes import finite_volumes
 from pinns.training import objective
 from pinns.training.steppers.gauss_newton import GaussNewtonStepper
 
@@ -112,7 +112,7 @@ def ranges() -> None:
         "a profile of 1000 cells",
         found,
         ours,
-        seconds(lambda: finite_volume(burgers.problem, burgers.problem.nominal, [0.4], 1000)),
+        seconds(lambda: finite_volumes(burgers.referee.reference(burgers.constants.values()).survey, [0.4], 1000)),
     )
 
 

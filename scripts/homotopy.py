@@ -24,7 +24,7 @@ from torch import Tensor
 
 import pinns
 from pinns import configs
-from pinns.checks.law import TIMES, Profile
+from pinns.checks.law_comparison import Profile
 from pinns.checks.metrics import crossing, strongest_jump
 
 SCHEDULE = [1, 0.3, 0.1, 0.03, 0.01, 0.003]
@@ -36,7 +36,7 @@ class PlainPINN(pinns.ShockPINN):
     """q_t + f(q)_x = 0 as it stands. The network's v is left unused."""
 
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
-        form: Any = self.form
+        form: Any = self.window
         c = self.constants(points)
         if condition != "interior":
             return {name: rows[: len(self.variables)] for name, rows in super().residuals(condition, points).items()}
@@ -70,8 +70,8 @@ def floor(problem: dict[str, Any], epsilon: float, profile: Profile, cells: int 
 
     Its two waves move exactly one cell a step, and the stiff source is integrated by the trapezoidal rule.
     """
-    model = pinns.ShockPINN(**problem)
-    law, form, c = model.problem, model.form, model.problem.nominal
+    model = pinns.ShockPINN(**problem, form="potential")
+    law, form, c = model.problem, model.window, model.problem.nominal
     if any(edge.kind in ("wall", "inflow") for edge in law.edges):
         return np.nan
     margin = 0 if law.periodic else form.speed * law.span
@@ -84,15 +84,16 @@ def floor(problem: dict[str, Any], epsilon: float, profile: Profile, cells: int 
         right, left = (q + v / a).roll(1, 1) / 2, (q - v / a).roll(-1, 1) / 2
         q, v = right + left, a * (right - left)
         v = v + rate / (1 + rate / 2) * (law.flux(q, c) - v)
-    return float((torch.from_numpy(np.interp(profile.x, x, q[0])) - profile.reference[0]).abs() @ profile.dx)
+    return float(np.abs(np.interp(profile.x, x, q[0]) - profile.reference[0]) @ profile.dx)
 
 
 def measure(model: pinns.ShockPINN, watch: Watch) -> tuple[dict[str, float], Profile]:
     c = model.constants.values()
-    profile = model.referee.profile(TIMES - 1, c, 1600)
-    found, u, x = model.referee.measures(profile, c), profile.fit[0], profile.x
-    found["overshoot"] = float(max(u.max() - profile.reference[0].max(), profile.reference[0].min() - u.min(), 0))
-    if shock := strongest_jump(profile.reference[0], x):
+    profile = model.referee.last_profile(c, 1600)
+    found = model.referee.measures(profile, c)
+    u, reference, x = map(torch.tensor, (profile.fit[0], profile.reference[0], profile.x))
+    found["overshoot"] = float(max(u.max() - reference.max(), reference.min() - u.min(), 0))
+    if shock := strongest_jump(reference, x):
         place, left, right = shock
         ends = [crossing(u, x, left + share * (right - left), place) for share in (0.1, 0.9)]
         reach = model.problem.length / 20
@@ -127,7 +128,7 @@ def main() -> None:
                 settings["schedule"] = [EpsilonReduction(values, worse=1e300, patience=None), RefreezeSpeed()]
                 settings["data"] = ShockDataModule(given.points, "uniform")
             else:
-                model, watch = pinns.ShockPINN(**problem), Watch(results["homotopy"][-1]["seconds"])
+                model, watch = pinns.ShockPINN(**problem, form="potential"), Watch(results["homotopy"][-1]["seconds"])
             seconds = train(model, given.out / f"{arm.split()[0]}_{seed}", watch, **settings)
             found, profile = measure(model, watch)
             if seed == given.seeds[0]:

@@ -1,7 +1,7 @@
 """The other solvers in the benchmark: python scripts/peers.py SOLVER PRESET SEED SETTING. Prints the error.
 
 deepxde: SETTING is the artificial viscosity. It follows DeepXDE's own Burgers and ODE examples, in float64:
-three tanh layers, 15,000 steps of Adam, then L-BFGS. classical: SETTING is WENO5's cells, or DOP853's rtol.
+three tanh layers, 15,000 steps of Adam, then L-BFGS. classical: SETTING is the volumes' cells, or DOP853's rtol.
 """
 
 import gc
@@ -16,8 +16,8 @@ import torch
 import pinns
 from pinns import configs
 from pinns.checks.grid import relative_l2
-from pinns.references.finite_volume import finite_volume
 from pinns.references.ride import classical_ride
+from pinns.references.volumes import finite_volumes
 
 
 def constant(value: float) -> Callable[[np.ndarray], float]:
@@ -88,12 +88,13 @@ def error(solver: str, preset: str, seed: int, setting: float) -> float:
             v = classical_ride(model.equation, model.track, model.s0, model.t_end, c, rtol=setting).state(t)[1]
         return float(relative_l2(v, exact))
     x = np.linspace(*model.x_range, 400_001)[1::2].copy()
-    exact = model.referee.exact(c)(model.t_end, torch.from_numpy(x))[0].numpy()
+    reference = model.referee.reference(c)
+    exact = reference.exact(model.t_end, x)[0]
     if solver == "deepxde":
         u = deepxde(model, seed, setting)(np.c_[x, 0 * x + model.t_end])[:, 0]
     else:
         cells = int(setting)
-        u = finite_volume(model.problem, c, [model.t_end], cells)[0, 0].numpy()[np.arange(len(x)) * cells // len(x)]
+        u = finite_volumes(reference.survey, [model.t_end], cells).means[0, 0][np.arange(len(x)) * cells // len(x)]
     return float(np.abs(u - exact).mean() * model.problem.length)
 
 

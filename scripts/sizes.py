@@ -95,7 +95,7 @@ SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
     "`Trainer`: 12 steps of `sod` on {} points": (2000, lambda n: partial(fit, law(), data=ShockDataModule(n))),
     "`Trainer`: 12 steps on initial data of {} rows": (20_000, tabulated),
     "`Trainer`: 12 steps with {} measurements": (1000, measured),
-    "The check of a gas by WENO5 on {} cells": (800, check),
+    "The check of a gas on {} cells": (800, check),
     "`pinns.load`: `sod` at {} points": (100_000, partial(evaluate, law())),
     "`pinns.load`: `coaster` at {} times": (100_000, partial(evaluate, partial(pinns.TrackPINN, **COASTER))),
 }

@@ -49,7 +49,7 @@ def small_objective(name):
     traffic = {"law": "traffic", "initial": {"rho": ["a + x/9", 0.2]}, "unknown": {"vmax": [1, 2], "a": [0.5, 0.8]}}
     model = {
         "potential": lambda: pinns.ShockPINN(**SHOCK, **small),
-        "classic": lambda: pinns.ShockPINN(**SHOCK, **small, form="classic", boundary="periodic"),
+        "classic": lambda: pinns.ShockPINN(**SHOCK | {"form": "classic"}, **small, boundary="periodic"),
         "system": lambda: pinns.ShockPINN("euler", {"rho": "1+x", "u": 1, "p": 1}, [0, 1], 1, boundary="wall", **small),
         "unknown law": lambda: pinns.ShockPINN(**SHOCK | traffic, measurements="data.csv", **small),
         "ride": lambda: pinns.TrackPINN(**COASTER, **small),

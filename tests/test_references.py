@@ -10,25 +10,30 @@ from pinns import Jet, configs
 from pinns.checks import metrics
 from pinns.problems.laws.probing import linspace
 from pinns.references import riemann
-from pinns.references.exact import exact_solution
-from pinns.references.finite_volume import finite_volume
+from pinns.references.volumes import finite_volumes
 
 
-def problem_of(name=None, **changes):
-    return pinns.ShockPINN(**(configs.read(name)["model"]["init_args"] if name else {}) | changes).problem
+def reference_of(name=None, **changes):
+    model = pinns.ShockPINN(**(configs.read(name)["model"]["init_args"] if name else {}) | changes | {"form": None})
+    return model.referee.reference(model.constants.values())
 
 
 def centres(problem, cells):
-    return linspace(*problem.x_range, 2 * cells + 1)[1::2]
+    return np.linspace(*problem.x_range, 2 * cells + 1)[1::2]
 
 
-def volumes(problem, cells):
-    return finite_volume(problem, problem.nominal, [problem.span], cells)[0]
+def volumes(reference, cells):
+    return finite_volumes(reference.survey, [reference.statement.t_end], cells).means[0]
+
+
+def exact_means(reference, cells):
+    statement = reference.statement
+    return reference.exact(statement.t_end, centres(statement, 200 * cells)).reshape(-1, cells, 200).mean(2)
 
 
 @pytest.mark.parametrize("form", ["potential", "classic"])
 def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
-    model, epsilon, a, s = pinns.ShockPINN(**SHOCK, form=form), 0.02, 1.2, 0.5
+    model, epsilon, a, s = pinns.ShockPINN(**SHOCK | {"form": form}), 0.02, 1.2, 0.5
     nu = epsilon * (a * a - s * s)
 
     def fields(t, x, *_):
@@ -36,7 +41,7 @@ def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
         return u, 0.5 + s * (u - 1)
 
     def potential(t, x, *_):  # psi_x = u and psi_t = -v
-        return x - 0.5 * t - (x - s * t).softplus(1 / (2 * nu))
+        return x - 0.5 * t - (x - s * t).softplus(1 / (2 * nu)), None
 
     points = torch.rand(2, 500, dtype=torch.float64) * torch.tensor([[0.4], [1]]) + torch.tensor([[1e-3], [-0.4]])
     if form == "classic":
@@ -52,14 +57,19 @@ def test_residuals_vanish_on_the_travelling_wave(form, monkeypatch):
 @pytest.mark.parametrize("boundary", ["open", "periodic", {"left": 2}])
 @pytest.mark.parametrize("u", ["where(x < 0.2, 1, 0)", "abs(x) + sin(7*x)", "tanh(300*x)"])
 def test_the_potential_starts_from_the_data_whatever_the_weights(u, boundary):
-    model, x = pinns.ShockPINN("burgers", {"u": u}, [-1, 1], 0.5, boundary=boundary), linspace(-1, 1, 8001)[1::2]
+    model, x = (
+        pinns.ShockPINN("burgers", {"u": u}, [-1, 1], 0.5, boundary=boundary, form="potential"),
+        linspace(-1, 1, 8001)[1::2],
+    )
     early = model(torch.stack([torch.full_like(x, 1e-9), x]))
     assert (early - model.problem.initial(x, {})).abs().mean() < 5e-4
 
 
 def test_the_periodic_potential_conserves_mass_whatever_the_weights():
-    model = pinns.ShockPINN("burgers", {"u": ["1 + x*x", -1]}, [0, 3], 1.0, breaks=[1.0], boundary="periodic")
-    x = centres(model.problem, 30_000)
+    model = pinns.ShockPINN(
+        "burgers", {"u": ["1 + x*x", -1]}, [0, 3], 1.0, breaks=[1.0], boundary="periodic", form="potential"
+    )
+    x = torch.tensor(centres(model.problem, 30_000))
     for t in (0.05, 1.0):
         assert float(3 * model(torch.stack([0 * x + t, x])).detach().mean()) == pytest.approx(4 / 3 - 2, abs=1e-6)
 
@@ -68,20 +78,20 @@ def test_the_periodic_potential_conserves_mass_whatever_the_weights():
     ("name", "formula"),
     [
         ("burgers_shock", lambda x: 1.0 * (x < 0.2)),
-        ("burgers_fan", lambda x: (x / 0.4).clamp(-1, 1)),
-        ("burgers_box", lambda x: ((x + 0.5) / 2).clamp_min(0) * (x < 2**0.5 - 0.5)),
+        ("burgers_fan", lambda x: (x / 0.4).clip(-1, 1)),
+        ("burgers_box", lambda x: ((x + 0.5) / 2).clip(0) * (x < 2**0.5 - 0.5)),
     ],
 )
 def test_characteristics_give_the_closed_forms(name, formula):
-    problem = problem_of(name)
-    x = centres(problem, 20_000)
-    assert (exact_solution(problem, {})(problem.span, x)[0] - formula(x)).abs().mean() < 1e-7
+    reference = reference_of(name)
+    x = centres(reference.statement, 20_000)
+    assert np.abs(reference.exact(reference.statement.t_end, x)[0] - formula(x)).mean() < 1e-7
 
 
 def test_buckley_leverett_has_its_shock_at_the_tangent_state():
-    problem, state = problem_of("buckley_leverett"), 3**-0.5
+    reference, state = reference_of("buckley_leverett"), 3**-0.5
     front = -0.5 + 0.4 * state / (state**2 + 0.5 * (1 - state) ** 2)
-    found = exact_solution(problem, problem.nominal)(0.4, linspace(front - 1e-6, front + 1e-6, 2))
+    found = reference.exact(0.4, np.linspace(front - 1e-6, front + 1e-6, 2))
     assert found[0].tolist() == pytest.approx([state, 0], abs=1e-4)
 
 
@@ -109,28 +119,37 @@ def test_dam_breaks_on_wet_and_dry_beds():
     "name", ["burgers_shock", "burgers_sine", "burgers_box", "buckley_leverett", "dam_break", "lax"]
 )
 def test_finite_volumes_converge_to_the_exact_solution(name):
-    problem = problem_of(name)
-    exact = exact_solution(problem, problem.nominal)
-    means = {n: exact(problem.span, centres(problem, 50 * n)).unflatten(1, (n, 50)).mean(2) for n in (100, 400)}
-    coarse, fine = (float((volumes(problem, n) - means[n]).abs().mean() / means[n].abs().mean()) for n in means)
-    assert fine < min(coarse / 2, 7e-3)  # first order at a jump
+    reference = reference_of(name)
+    means = {cells: exact_means(reference, cells) for cells in (200, 800)}
+    coarse, fine = (np.abs(volumes(reference, n) - means[n]).mean() / np.abs(means[n]).mean() for n in means)
+    assert fine < min(coarse / 2, 4e-3)  # first order at a jump
 
 
-def test_finite_volumes_have_high_order_on_smooth_data():
-    problem = problem_of("burgers_sine", t_end=0.1)
-    exact = exact_solution(problem, {})
-    errors = [
-        (volumes(problem, n) - exact(0.1, centres(problem, 200 * n)).view(n, 200).mean(1)).abs().mean()
-        for n in (50, 100)
-    ]
-    assert torch.log2(errors[0] / errors[1]) > 2.9
+def test_finite_volumes_have_second_order_with_a_source():
+    data = {"initial": {"u": "sin(pi*x)"}, "source": {"u": "-t*u"}, "boundary": "periodic"}
+    reference, errors = reference_of(law={"u": "u"}, x_range=[-1, 1], t_end=1, **data), []
+    for cells in (100, 200):
+        exact = np.sin(np.pi * (centres(reference.statement, cells) - 1)) * np.exp(-0.5) * np.sinc(1 / cells)
+        errors.append(np.abs(volumes(reference, cells) - exact).mean())
+    assert np.log2(errors[0] / errors[1]) > 1.9
+
+
+def test_finite_volumes_find_the_entropy_shock_of_a_flux_that_is_not_convex():
+    reference = reference_of("buckley_leverett", initial={"u": [0, 1]}, breaks=[-0.5])
+    assert np.abs(volumes(reference, 3200) - exact_means(reference, 3200)).mean() < 3e-4
 
 
 def test_finite_volumes_at_a_wall_and_an_inflow():
     water = {"initial": {"h": 1, "u": 1}, "breaks": None, "x_range": [0, 1], "boundary": {"right": "wall"}}
-    assert volumes(problem_of("dam_break", **water), 200)[:, 170].tolist() == pytest.approx([2.17009, 0], abs=3e-3)
-    problem = problem_of(law="burgers", initial={"u": 0}, x_range=[0, 1], t_end=1, boundary={"left": 1})
-    assert float(volumes(problem, 200).mean()) == pytest.approx(0.5, abs=3e-3)
+    assert volumes(reference_of("dam_break", **water), 200)[:, 170].tolist() == pytest.approx([2.17009, 0], abs=3e-3)
+    reference = reference_of(law="burgers", initial={"u": 0}, x_range=[0, 1], t_end=1, boundary={"left": 1})
+    assert volumes(reference, 200).mean() == pytest.approx(0.5, abs=3e-3)
+
+
+def test_finite_volumes_cannot_step_over_a_short_event_or_a_narrow_source():
+    data = {"boundary": {"left": "1e6*exp(-((t - 0.2)/1e-6)**2)"}, "source": {"u": "1e5*(abs(x - 0.123) < 1e-5)"}}
+    reference = reference_of(law={"u": "u"}, initial={"u": 0}, x_range=[0, 1], t_end=0.5, **data)
+    assert volumes(reference, 40).mean() == pytest.approx(np.pi**0.5 + 1, rel=3e-3)
 
 
 def test_metrics_on_a_shifted_step():

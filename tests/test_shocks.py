@@ -104,7 +104,7 @@ def test_a_hard_window_is_halved_and_the_next_goes_on_from_it():
 
 def test_the_classic_recipe_approaches_the_travelling_wave():
     model = ShockPINN(
-        **SHOCK, form="classic", width=12, phases=[{"optimizer": "adam", "steps": 100, "lr": 0.01}], tolerance=1
+        **SHOCK | {"form": "classic"}, width=12, phases=[{"optimizer": "adam", "steps": 100, "lr": 0.01}], tolerance=1
     )
     schedule = [EpsilonReduction([0.3, 0.1, 0.03], worse=1e9), RefreezeSpeed(), LBFGSRefinement(200)]
     solution, found = fit(model, schedule=schedule, data=ShockDataModule(400, "uniform"))
@@ -153,9 +153,33 @@ def test_variables_that_are_not_the_conserved_ones_and_arrays_as_arguments():
 
 def test_a_narrow_pulse_is_not_taken_for_constant_data():
     model = ShockPINN({"u": "u"}, {"u": "abs(x - 0.3027) < 0.0015"}, [-1, 1], 0.5)
-    assert model.referee.exact({})(0.5, torch.tensor([0.3027, 0.8027], dtype=torch.float64)).tolist() == [[0, 1]]
+    assert model.referee.reference({}).exact(0.5, np.array([0.3027, 0.8027])).tolist() == [[0, 1]]
 
 
-def test_a_constant_is_not_excused_by_a_file_name():
+def test_a_constant_is_not_excused_by_a_file_name(tmp_path):
+    (tmp_path / "v.csv").write_text("x,rho\n0,0\n1,1\n")
     with pytest.raises(InputError, match="unknown constant 'v'"):
-        ShockPINN("traffic", "start.csv", [0, 1], 1, constants={"v": 50})
+        ShockPINN("traffic", "v.csv", [0, 1], 1, constants={"v": 50})
+
+
+@pytest.mark.parametrize(
+    ("form", "settings"),
+    [("potential", {"epsilon_end": 1e-4}), ("classic", {"epsilon_start": 2e-3, "epsilon_end": 2e-3})],
+)
+def test_a_source_acts_beyond_an_open_edge_too(form, settings):
+    data = {"initial": {"u": "1 + exp(-10*x**2)"}, "source": {"u": "-rate*u"}, "functions": {"rate": "2*t"}}
+    solution, _ = quick(law={"u": "u"}, x_range=[-1, 1], t_end=0.5, form=form, **data, **settings)
+    np.testing.assert_allclose(solution(0.5, X)[:, 0], (1 + np.exp(-10 * (X - 0.5) ** 2)) * np.exp(-0.25), atol=0.03)
+
+
+def test_a_deep_network_takes_a_discharge_alone():
+    data = {"initial": {"h": 1, "u": 0}, "constants": {"g": 1}, "boundary": {"left": {"q": "0.2*t"}}}
+    solution, _ = quick(law="shallow_water", x_range=[0, 1], t_end=0.5, epsilon_end=5e-4, **data)
+    assert solution(0.5, X[X > 0])[:, 0].mean() == pytest.approx(1.025, abs=1e-3)
+
+
+def test_a_deep_network_that_misses_a_pulse_is_not_ok():
+    boundary = {"left": "where(abs(t - 0.2) < 0.005, 2, 1)"}
+    settings = {"boundary": boundary, "epsilon_end": 0.01, "tolerance": 5e-3, "phases": [gauss_newton(3)]}
+    with pytest.raises(pinns.FitError, match="inaccurate"):
+        quick(law={"u": "u"}, initial={"u": 1}, x_range=[0, 1], t_end=6, **settings)

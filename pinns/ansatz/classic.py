@@ -35,8 +35,9 @@ class Classic(Relaxation):
         """q and v."""
         size = len(self.scale)
         out = self.net(to_unit(t, (self.start, self.end)), to_unit(x, self.extent), t.constant(self.features(points)))
-        typical_flux = self.flux(self.typical.expand(-1, points.shape[1]), c)
-        return out[:size] * self.scale + self.typical, out[size:] * (self.scale * self.speed) + typical_flux
+        return out[:size] * self.scale + self.typical, out[size:] * (self.scale * self.speed) + self.typical_flux(
+            points, c
+        )
 
     def state(self, points: Tensor, c: Named) -> Tensor:
         return self.fields(Jet(points[:1]), Jet(points[1:2]), points, c)[0].value
@@ -48,9 +49,15 @@ class Classic(Relaxation):
         t, x = Jet.variables(points[:2])
         q, v = self.fields(t, x, points, c)
         (q_t, q_x), (v_t, v_x) = q.first, v.first
-        conservation = (q_t + v_x) * (self.scales.crossing * CONSERVATION_TIME)
+        balance = q_t + v_x - self.problem.source(q.value, c) if self.problem.sourced else q_t + v_x
+        conservation = balance * (self.scales.crossing * CONSERVATION_TIME)
         relaxation = epsilon * (v_t + speed**2 * q_x) - self.flux(q.value, c) + v.value
         return {"conservation": conservation / self.scale, "relaxation": relaxation / (self.scale * self.speed)}
+
+    def far_misfit(self, q: Tensor, points: Tensor, c: Named) -> Tensor:
+        t, x = Jet.variables(points[:2])
+        q_t = self.fields(t, x, points, c)[0].first[0]
+        return (q_t - self.problem.source(q, c)) * self.scales.crossing
 
     def initial(self, points: Tensor, c: Named) -> Tensor:
         """The misfit at t = 0, where v starts in equilibrium."""

@@ -4,6 +4,8 @@ psi = data + t N(t, x, fans) holds the initial data by construction. The data ar
 step at each front, a constant level, and a smooth rest. Each front at x_k also adds the input tanh((x - x_k) / (a t)),
 and its corner in psi is rounded over that width. Epsilon grows in proportion to time, so there is no initial layer.
 Only derivatives of psi have a meaning here, not its value.
+
+With a source, q = psi_x + sigma, where the network also gives sigma, what the source has added: sigma_t = s.
 """
 
 import math
@@ -24,6 +26,7 @@ WIDTH, LONE_JUMP_WIDTH, MORE_FOR_RANGES = 14, 12, 2
 LONE_JUMP_GAIN = 0.2  # near a lone jump the solution depends on x/t alone, so t and x start with little say
 SAMPLES = 8  # of the data in each cell, to integrate them
 FLAT = 1e-10  # a smooth rest below this share of the scale is rounding
+SOURCE_TIME = 0.03  # of the crossing time; over it, a misfit of the source weighs as much as an error of q
 EARLIEST = 1e-12  # of the window; at its very start, the fans have no width
 
 
@@ -33,6 +36,7 @@ class Potential(Relaxation):
     half_widths: Tensor
     jumps: Tensor
     level: Tensor
+    source_scale: Tensor
 
     def __init__(
         self,
@@ -54,7 +58,9 @@ class Potential(Relaxation):
 
         position_inputs = 2 if problem.periodic else 1
         inputs = 1 + position_inputs + len(scales.fronts) + len(constants.ranges)
-        self.net = make_network(network, inputs, len(self.scale))
+        self.net = make_network(network, inputs, len(self.scale) * (2 if problem.sourced else 1))
+        sourced = torch.tensor([[k in problem.sourced] for k in range(len(self.scale))])
+        self.register_buffer("source_scale", sourced * self.scale / scales.crossing, persistent=False)
 
     @staticmethod
     def default_network(scales: Scales, has_ranges: bool, width: int | None, depth: int) -> Description:
@@ -125,7 +131,8 @@ class Potential(Relaxation):
 
     # The potential.
 
-    def _potential(self, t: Jet, x: Jet, points: Tensor, c: Named) -> Jet:
+    def _potential(self, t: Jet, x: Jet, points: Tensor, c: Named) -> tuple[Jet, Jet | None]:
+        """psi and sigma."""
         elapsed = t.like([(t.value - self.start).clamp_min(EARLIEST * self.problem.span), *t.channels[1:]])
         gain = LONE_JUMP_GAIN if self.scales.lone_jump else 1.0
         reach = elapsed * self.speed
@@ -144,8 +151,11 @@ class Potential(Relaxation):
 
         # The corner |x - x_k|, rounded so that what is left of it outside the fan is smooth in `fans`.
         corners = (2 * similarity.softplus(2.0) - similarity) * reach
-        drift = self.flux(self.typical.expand(-1, points.shape[1]), c)
-        return self._data(corners, elapsed, x, c) + elapsed * (out * (self.scale * self.speed) - drift)
+        added, size = None, len(self.scale)
+        if self.problem.sourced:
+            out, added = out[:size], elapsed * (out[size:] * self.source_scale)
+        change = elapsed * (out * (self.scale * self.speed) - self.typical_flux(points, c))
+        return self._data(corners, elapsed, x, c) + change, added
 
     def _data(self, corners: Jet, elapsed: Jet, x: Jet, c: Named) -> Jet:
         jumps = self._jumps(c, x.value.shape[1]) if self.scales.varying else self.jumps
@@ -158,16 +168,27 @@ class Potential(Relaxation):
 
     def state(self, points: Tensor, c: Named) -> Tensor:
         t, x = Jet.variables(points[:2], derivatives=[(1,)])
-        return self._potential(t, x, points, c).first[0]
+        psi, added = self._potential(t, x, points, c)
+        return psi.first[0] if added is None else psi.first[0] + added.value
+
+    def far_misfit(self, q: Tensor, points: Tensor, c: Named) -> Tensor:
+        t, x = Jet.variables(points[:2], derivatives=[(1,)])
+        return self._potential(t, x, points, c)[0].first[0] - self.problem.data(points[1], c)
 
     def transport(self, points: Tensor, c: Named) -> Tensor:
         t, x = Jet.variables(points[:2], derivatives=[(0,)])
-        return -self._potential(t, x, points, c).first[0]
+        return -self._potential(t, x, points, c)[0].first[0]
 
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
         t, x = Jet.variables(points[:2], curvature=(-1, 1))
         t.channels[1] = t.channels[1] / speed  # derivatives by a t, so that `wave` is psi_xx - psi_tt / a²
-        psi_at, psi_x, wave = self._potential(t, x, points, c).channels[1:]
+        psi, added = self._potential(t, x, points, c)
+        (psi_at, q, wave), terms = psi.channels[1:], {}
+        if added is not None:
+            added_at, added_x = added.channels[1:3]
+            q, wave = q + added.value, wave + added_x
+            excess = speed * added_at - self.problem.source(q, c)
+            terms["source"] = excess * (SOURCE_TIME * self.scales.crossing) / self.scale
         viscosity = (points[0] - self.start) * (epsilon * speed**2 / self.problem.span)
-        misfit = viscosity * wave - self.flux(psi_x, c) - speed * psi_at
-        return {"relaxation": misfit / (self.scale * self.speed)}
+        misfit = viscosity * wave - self.flux(q, c) - speed * psi_at
+        return {"relaxation": misfit / (self.scale * self.speed), **terms}

@@ -114,6 +114,11 @@ class Relaxation(Window):
     def flux(self, q: Tensor, c: Named) -> Tensor:
         return self.problem.law.flux(self.scales.fence.hold(q), c)
 
+    def typical_flux(self, points: Tensor, c: Named) -> Tensor:
+        """It counts as constant in x and t, so it is taken at one place and time."""
+        middle = points.new_full((), sum(self.problem.x_range) / 2)
+        return self.flux(self.typical.expand(-1, points.shape[1]), self.problem.at(c, middle))
+
     def edges(self, points: Tensor, c: Named) -> Tensor:
         """The misfit at points on either end of the extent."""
         q = self.state(points, c)
@@ -133,8 +138,25 @@ class Relaxation(Window):
             is_momentum = on_device_of(q, self.problem.parity) < 0
             return torch.where(is_momentum, q, self.transport(points, c) / self.speed)
         if edge.kind == "open":
-            return q - self.problem.data(points[1], c)
+            return self.far_misfit(q, points, c) if self.problem.sourced else q - self.problem.data(points[1], c)
+        if edge.kind == "conditions":
+            return self._conditions(edge, q, c)
         return q - self.problem.outside(edge, q, points[0], c)
+
+    def far_misfit(self, q: Tensor, points: Tensor, c: Named) -> Tensor:
+        """Far beyond an open edge, only the source changes the data."""
+        raise NotImplementedError
+
+    def _conditions(self, edge: Edge, q: Tensor, c: Named) -> Tensor:
+        """The change of q that would meet them."""
+        statement, q = self.problem.statement, self.scales.fence.hold(q)
+        values, rows = statement.named(q, c), list(0 * q)
+        for name, formula in edge.formulas.items():
+            names = statement.quantities if name in statement.quantities else statement.law.variables
+            k = names.index(name)
+            given = torch.stack([formula(values) if other == name else values[other] for other in names])
+            rows[k] = q[k] - (given if names == statement.quantities else statement.law.conserved(given, c))[k]
+        return torch.stack(rows)
 
     def settings(self) -> dict[str, Any]:
         return {

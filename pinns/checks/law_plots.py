@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+
+from pinns.checks.law_comparison import Comparison, Profile, Reference, Sampled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-
-@dataclass
-class Profile:
-    """The conserved quantities [variables, n] of the fit and the reference, on cells at one time."""
-
-    t: float
-    x: Tensor
-    dx: Tensor
-    fit: Tensor
-    reference: Tensor
+SERIES = 600  # times at which the gauges are drawn
 
 
 def stage(profile: Profile, settings: dict[str, float], figure: Figure) -> None:
@@ -34,44 +25,78 @@ def stage(profile: Profile, settings: dict[str, float], figure: Figure) -> None:
     axes.locator_params(nbins=4)
 
 
-def solution(
-    variables: Sequence[str],
-    profiles: Sequence[Profile],
-    primitive: Callable[[Tensor], Tensor],
-    evaluate: Callable[[Tensor, Tensor], Tensor],
-    stages: Sequence[dict[str, float]],
-    rate: dict[str, float],
-    figure: Figure,
-) -> None:
-    """A row for each variable, with its profiles and its x-t diagram; then the error, along x and against epsilon."""
-    figure.set_size_inches(11, 3 * len(variables) + 3)
-    figure.set_layout_engine("constrained")
-    *rows, (along, against) = figure.subplots(len(variables) + 1, 2)
-    last = profiles[-1]
-    extent = (float(last.x[0] - last.dx[0] / 2), float(last.x[-1] + last.dx[-1] / 2), 0.0, last.t)
-    x, t = (torch.linspace(*ends, size, dtype=torch.float64) for ends, size in ((extent[:2], 300), (extent[2:], 120)))
-    field = evaluate(*torch.cartesian_prod(t, x).T).view(-1, len(t), len(x))
-    for k, (name, (left, right)) in enumerate(zip(variables, rows, strict=True)):
-        for profile in profiles[1::2]:
-            left.plot(profile.x, primitive(profile.fit)[k], linewidth=2, label=f"t = {profile.t:.4g}")
-            left.plot(profile.x, primitive(profile.reference)[k], "k:", label="reference" if profile is last else None)
-        left.set(xlabel="x", ylabel=name)
-        figure.colorbar(right.imshow(field[k], origin="lower", extent=extent, aspect="auto"), label=name)
-        right.set(xlabel="x", ylabel="t")
-    rows[0][0].legend()
-    along.plot(last.x, ((last.fit - last.reference)[0].abs() * last.dx).cumsum(0))
-    along.set(xlabel="x", ylabel=f"L1 error of {variables[0]} up to x, at t = {last.t:.4g}")
-    _rate(against, stages, rate)
+@dataclass
+class Picture:
+    """A row for each variable, with profiles and its x-t diagram; then the flow at the gauges, and the error."""
 
+    reference: Reference
+    fit: Sampled
+    solution: Callable[[np.ndarray, np.ndarray], np.ndarray]  # t, x -> the law's variables
+    comparison: Comparison
+    stages: list[dict[str, float]]
+    rate: dict[str, float]
 
-def _rate(axes: Axes, stages: Sequence[dict[str, float]], rate: dict[str, float]) -> None:
-    if not rate:
-        axes.set_axis_off()
-        return
-    epsilon = np.array([each["epsilon"] for each in stages])
-    for name, slope in rate.items():
-        axes.loglog(epsilon, [each[name] for each in stages], "o-", label=f"{name.upper()}, last slope {slope:.2f}")
-    axes.loglog(epsilon, stages[0]["l2"] * (epsilon / epsilon[0]) ** 0.25, "k--", label="ε^(1/4)")
-    axes.set(xlabel="ε", ylabel="error")
-    axes.minorticks_off()
-    axes.legend()
+    @np.errstate(all="ignore")
+    def draw(self, figure: Figure) -> None:
+        statement, profiles = self.reference.statement, self.comparison.profiles
+        variables, last = statement.law.variables, profiles[-1]
+        height = 2.8 * (len(variables) + 1)
+        figure.set_size_inches(12, height)
+        margins = {"left": 0.07, "right": 0.97, "bottom": 0.55 / height, "top": 1 - 0.3 / height}
+        *rows, (flows, errors) = figure.subplots(len(variables) + 1, 2, gridspec_kw={"hspace": 0.3, **margins})
+        t, x = np.meshgrid(np.linspace(0, last.t, 200), np.linspace(*statement.x_range, 300), indexing="ij")
+        field = self.solution(t.ravel(), x.ravel()).reshape(-1, *t.shape)
+        halfway = min(profiles, key=lambda profile: abs(profile.t - last.t / 2))
+        for k, (name, (left, right)) in enumerate(zip(variables, rows, strict=True)):
+            for profile in (halfway, last):
+                left.plot(
+                    profile.x, self.solution(profile.t + 0 * profile.x, profile.x)[k], label=f"t = {profile.t:.4g}"
+                )
+                left.plot(profile.x, self._variables(profile)[k], "k:", label="reference" if profile is last else None)
+            left.set(xlabel="x", ylabel=name)
+            image = right.imshow(field[k], origin="lower", extent=(*statement.x_range, 0, last.t), aspect="auto")
+            figure.colorbar(image, label=name)
+            right.set(xlabel="x", ylabel="t")
+        rows[0][0].legend(loc="best")
+        self._flows(flows)
+        if self.rate:
+            self._rate(errors)
+        else:
+            self._errors(errors)
+
+    def _variables(self, profile: Profile) -> np.ndarray:
+        balance = self.reference.survey.balance
+        return balance.law.primitive(balance.hold(profile.reference), balance.scope(profile.x, profile.t))
+
+    def _flows(self, axes: Axes) -> None:
+        reference, flows = self.reference, self.comparison.reference_flows
+        times = np.array([0, *(profile.t for profile in self.comparison.profiles)])
+        t = np.union1d(np.linspace(0, times[-1], SERIES), reference.survey.time_outline[:SERIES].clip(0, times[-1]))[1:]
+        for k, place in enumerate(reference.gauges):
+            axes.plot(t, self.fit.flows(t, place + 0 * t)[0], f"C{k}", linewidth=1, label=f"x = {place:.4g}")
+            if flows is not None:
+                axes.plot((times[1:] + times[:-1]) / 2, flows[:, 0, k], f"C{k}.", markersize=4)
+        title = "dots: the reference's means between the times of the check" if flows is not None else ""
+        axes.set(xlabel="t", ylabel=f"flow of {reference.statement.quantities[0]}")
+        axes.set_title(title, fontsize="small", y=1)
+        axes.legend(loc="upper right", fontsize="small")
+
+    def _errors(self, axes: Axes) -> None:
+        found = self.comparison
+        axes.plot([profile.t for profile in found.profiles], found.by_time, ".-", label="profiles")
+        for style, name in (("C1--", "flows"), ("C2:", "balance")):
+            if name in found.errors:
+                axes.plot([0, found.profiles[-1].t], [found.errors[name]] * 2, style, label=f"{name}, the largest")
+        axes.set(xlabel="t", ylabel="relative error", ylim=(0, None))
+        axes.ticklabel_format(axis="y", scilimits=(-2, 2))
+        axes.legend(loc="upper left", fontsize="small")
+
+    def _rate(self, axes: Axes) -> None:
+        epsilon = np.array([each["epsilon"] for each in self.stages])
+        for name, slope in self.rate.items():
+            errors = [each[name] for each in self.stages]
+            axes.loglog(epsilon, errors, "o-", label=f"{name.upper()}, last slope {slope:.2f}")
+        axes.loglog(epsilon, self.stages[0]["l2"] * (epsilon / epsilon[0]) ** 0.25, "k--", label="ε^(1/4)")
+        axes.set(xlabel="ε", ylabel="error")
+        axes.minorticks_off()
+        axes.legend()

@@ -20,7 +20,8 @@ import pinns
 from pinns.assembly import TRAINER_DEFAULTS, assemble, quiet, trainer_arguments
 from pinns.callbacks import Decision
 from pinns.cli.request import Request, parse_value
-from pinns.defaults import default_data
+from pinns.datamodules import ShockDataModule
+from pinns.defaults import default_data, settle_form
 from pinns.errors import FitError, InputError, count, one_of, require
 from pinns.io import checkpoint
 from pinns.io.configured import class_path, import_class, restoring
@@ -98,6 +99,8 @@ class Command(LightningCLI):
     def instantiate_trainer(self, **_: Any) -> Trainer:
         config, request = self.config_init[self.command], self.request
         arguments = dict(vars(config["trainer"]))
+        points = ShockDataModule() if self.data_arguments else self.datamodule
+        settle_form(self.model, [points, *(config.get("schedule") or [])])
         if self.datamodule is None:
             default = default_data(self.model)
             for key in self.data_arguments:

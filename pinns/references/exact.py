@@ -5,74 +5,97 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from pinns.problems.constants import Named
+from pinns.numerics import resolving
 from pinns.problems.laws.builtin import Euler, ShallowWater
-from pinns.problems.laws.law import wave_speeds
-from pinns.problems.laws.probing import linspace
-from pinns.problems.laws.problem import Problem
+from pinns.problems.laws.survey import Survey
 from pinns.references import riemann
 
-Exact = Callable[[float, Tensor], Tensor]
-SAMPLES = 40_001
+Exact = Callable[[float, np.ndarray], np.ndarray]  # (t, x [n]) -> conserved quantities [variables, n]
+
+FAN = 10_000  # characteristics for a change over the whole range of the data
+MOST_FEET = 2_000_000
+MOST_LAPS = 100
+STRAIGHT = 1e-7  # of the largest speed: differences of the flux cannot show a smaller turn of the speed
 
 
-def exact_solution(problem: Problem, c: Named) -> Exact | None:
-    """(t, x [n]) -> conserved quantities [variables, n], or None if finite volumes must serve."""
-    x = torch.cat([linspace(*problem.x_range, SAMPLES), problem.initial.knots]).sort().values
-    q = problem.data(x, c)
-    if problem.still:
-        return lambda t, x: problem.data(x, c)
-    if any(edge.kind in ("wall", "inflow") for edge in problem.edges):
+@np.errstate(all="ignore")
+def exact_solution(survey: Survey) -> Exact | None:
+    """None if finite volumes must serve."""
+    balance, statement = survey.balance, survey.statement
+    if survey.is_still:
+        return lambda t, x: survey.q[:, :1] + 0 * x
+    plain = balance.uniform and not balance.sourced and not survey.signals.any()
+    if not plain or any(edge.kind not in ("open", "periodic") for edge in statement.edges):
         return None
-    one_jump = not problem.periodic and len(problem.fronts) == 1 and int((q.diff() != 0).any(0).sum()) <= 1
-    if len(q) == 1:
-        speeds = wave_speeds(partial(problem.flux, c=c), linspace(float(q.min()), float(q.max()), 2001)[None])[:, 0]
-        convex, concave = ((sign * speeds.diff()).min() >= -1e-12 * problem.speed for sign in (1, -1))
-        if convex or concave or one_jump:
-            lowest = bool(convex or (not concave and q[0, 0] > q[0, -1]))
-            return _characteristics(problem, c, lowest, float(speeds.min()), float(speeds.max()))
-    solver = {ShallowWater: riemann.shallow_water, Euler: riemann.euler}.get(type(problem.law))
-    left, right = problem.initial(x[[0, -1]], c).T.tolist()
-    if solver is None or not one_jump or (len(q) == 3 and 0 in (*left[::2], *right[::2])):
+    changes = np.flatnonzero(np.diff(survey.q).any(0))
+    jumps = survey.along_x.jumps(survey.x, survey.q)
+    one_jump = (
+        not balance.periodic
+        and len(jumps) == 1
+        and np.ptp(survey.x[np.r_[changes, changes + 1]]) < 1e-9 * balance.length
+    )
+    if balance.size == 1:
+        return _scalar(survey, one_jump)
+    return _riemann(survey, jumps[0]) if one_jump else None
+
+
+def _riemann(survey: Survey, place: float) -> Exact | None:
+    balance, c = survey.balance, survey.balance.scope(survey.x[[0, -1]], 0.0)
+    left, right = survey.statement.initial(c["x"], c).T.tolist()
+    if survey.statement.functions.keys() & {*balance.law.constants, *balance.law.functions}:
         return None
-    (constant,) = (float(c[name]) for name in problem.law.constants)
+    if type(balance.law) is ShallowWater:
+        solver = partial(riemann.shallow_water, left, right, g=c["g"])
+    elif type(balance.law) is Euler and 0 not in (*left[::2], *right[::2]):
+        solver = partial(riemann.euler, left, right, gamma=c["gamma"])
+    else:
+        return None
+    return lambda t, x: balance.law.conserved(solver((x - place) / t), c)
 
-    def solve(t: float, x: Tensor) -> Tensor:
-        xi = (x.numpy() - problem.fronts[0][0]) / t
-        return problem.law.conserved(torch.from_numpy(solver(left, right, xi, constant)), c)
 
-    return solve
+def _scalar(survey: Survey, one_jump: bool) -> Exact | None:
+    balance, u = survey.balance, survey.q[0]
+    speeds = _speeds(survey, np.linspace(u.min(), u.max(), 201))
+    convex, concave = ((sign * np.diff(speeds)).min() >= -STRAIGHT * survey.speed for sign in (1, -1))
+    too_long = balance.periodic and survey.speed * balance.t_end > MOST_LAPS * balance.length
+    if too_long or not (convex or concave or one_jump):
+        return None
+    lowest = bool(convex or (not concave and u[0] > u[-1]))
+    margin = balance.length / 9
+    first = balance.x_range[0] - max(speeds.max(), 0) * balance.t_end - margin
+    last = balance.x_range[1] - min(speeds.min(), 0) * balance.t_end + margin
+    if not balance.periodic:
+        return _characteristics(survey, np.r_[first, survey.x, last], np.r_[u[0], u, u[-1]], lowest)
+    laps = np.arange((first - survey.x[0]) // balance.length, (last - survey.x[0]) // balance.length + 1)
+    return _characteristics(survey, (survey.x + balance.length * laps[:, None]).ravel(), np.tile(u, len(laps)), lowest)
 
 
-def _characteristics(problem: Problem, c: Named, lowest: bool, slowest: float, fastest: float) -> Exact:
+def _speeds(survey: Survey, u: np.ndarray) -> np.ndarray:
+    balance, step = survey.balance, 1e-5 * survey.scale[0, 0]
+    above, below = (balance.hold((u + sign * step)[None]) for sign in (1, -1))
+    return ((balance.flux(above, survey.x[0], 0.0) - balance.flux(below, survey.x[0], 0.0)) / (above - below))[0]
+
+
+def _characteristics(survey: Survey, feet: np.ndarray, u: np.ndarray, lowest: bool) -> Exact:
     """The Hopf-Lax formula: of the characteristics that reach x, the one with the lowest (or highest) potential.
 
     It holds for a convex (or concave) flux with any data, and for any flux with one jump.
     """
-    (low, high), length = problem.x_range, problem.length
-    first, last = low - max(fastest, 0) * problem.span - length / 9, high - min(slowest, 0) * problem.span + length / 9
-    laps = range(int((first - low) // length), int((last - low) // length) + 1) if problem.periodic else [0]
-    fronts = [(at + lap * length, 2 * half) for at, half in problem.fronts if half < 1e-6 * length for lap in laps]
-    knots = [problem.initial.knots + lap * length for lap in laps]
-    sides = torch.tensor([[at - half, at + half] for at, half in fronts], dtype=torch.float64).flatten()
-    feet = torch.cat([linspace(first, last, SAMPLES * min(len(laps), 25)), *knots, sides]).unique()
-    u = problem.data(feet, c)[0]
     # Fill in the states between neighbours, so that a jump sends out its whole fan.
-    change = u.diff().abs() / problem.scale[0]
-    steps = (change * min(SAMPLES / 4, 1e6 / max(float(change.sum()), 1))).ceil().clamp_min(1)
-    ends = torch.nn.functional.pad(steps.cumsum(0), (1, 0))
-    y, values = (np.interp(np.arange(int(ends[-1]) + 1), ends.numpy(), row.numpy()) for row in (feet, u))
-    states = torch.from_numpy(values)[None]
-    speeds = wave_speeds(partial(problem.flux, c=c), states)[:, 0].numpy()
-    gain = values * speeds - problem.flux(states, c)[0].numpy()
-    start = np.r_[0, np.cumsum(np.diff(y) * (values[1:] + values[:-1]) / 2)]
+    change = np.abs(np.diff(u)) / survey.scale[0, 0]
+    steps = np.maximum(np.ceil(change * min(FAN, MOST_FEET / max(change.sum(), 1))), 1)
+    ends = np.r_[0, steps.cumsum()]
+    y, values = (np.interp(np.arange(ends[-1] + 1), ends, row) for row in (feet, u))
+    speeds = _speeds(survey, values)
+    if np.ptp(speeds) < STRAIGHT * survey.speed:  # a linear flux, whose rounding must not fold the jumps
+        return lambda t, x: np.interp(x - t * speeds.mean(), feet, u)[None]
+    gain = values * speeds - survey.balance.flux(values[None], survey.x[0], 0.0)[0]
+    start = resolving.integral(y, values)
 
-    def solve(t: float, x: Tensor) -> Tensor:
-        order = np.argsort(x.numpy())
-        wanted, arrived, potential = x.numpy()[order], y + t * speeds, (start + t * gain) * (1 if lowest else -1)
+    def solve(t: float, x: np.ndarray) -> np.ndarray:
+        order = np.argsort(x)
+        wanted, arrived, potential = x[order], y + t * speeds, (start + t * gain) * (1 if lowest else -1)
         best, found = np.full(len(x), np.inf), np.zeros(len(x))
         turns = np.flatnonzero(np.diff(np.diff(arrived) >= 0)) + 1
         for a, b in pairwise([0, *turns, len(y) - 1]):
@@ -82,6 +105,6 @@ def _characteristics(problem: Problem, c: Named, lowest: bool, slowest: float, f
                 state = np.interp(wanted[reached], arrived[run], values[run])
                 found[reached] = np.where(offer < best[reached], state, found[reached])
                 best[reached] = np.minimum(offer, best[reached])
-        return torch.from_numpy(found[np.argsort(order)])[None]
+        return found[np.argsort(order)][None]
 
     return solve

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pinns import limits
 from pinns.errors import count, one_of, require
 from pinns.io.configured import plain
+from pinns.training.steppers.banded import BandedStepper
 from pinns.training.steppers.base import Stepper
 from pinns.training.steppers.first_order import Adam, FirstOrder
 from pinns.training.steppers.gauss_newton import GaussNewtonStepper
@@ -17,6 +18,7 @@ from pinns.training.steppers.output_layer import OutputLayerStepper
 PhaseSettings = list[dict]  # bare, or the parser would itself build the classes that they name
 STEPPERS: dict[str, type[Stepper]] = {
     "gauss_newton": GaussNewtonStepper,
+    "banded_gauss_newton": BandedStepper,
     "adam": Adam,
     "lbfgs": LBFGS,
     "output_layer": OutputLayerStepper,

@@ -74,10 +74,11 @@ class Balance:
 
     def flux(self, q: np.ndarray, x: Place, t: Place) -> np.ndarray:
         held = self.hold(q)
+        state = self.law.without_tension(held) if isinstance(self.law, Euler) else held
         if self.uniform:
-            found = self.law.flux(held, self.scope(x, t))
+            found = self.law.flux(state, self.scope(x, t))
         else:
-            found = self.flux_ramps.blend(lambda x: self.law.flux(held, self.scope(x, t)), self.inside(x))
+            found = self.flux_ramps.blend(lambda x: self.law.flux(state, self.scope(x, t)), self.inside(x))
         if held is q or self.dry is None:
             return found
         return found * self._wetness(q, held) ** 2

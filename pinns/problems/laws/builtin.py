@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from pinns.errors import number, one_of, require
 from pinns.io.configured import build
 from pinns.numerics.arrays import Array, stack
@@ -118,6 +120,10 @@ class Euler(Law):
         if "area" in c:
             q = q / c["area"]
         return stack([q[0], *self._velocity_and_force(q, c)])
+
+    def without_tension(self, q: np.ndarray) -> np.ndarray:
+        """With enough energy for a pressure of at least 0, below which the gas has no wave speeds."""
+        return np.array([q[0], q[1], np.maximum(q[2], q[1] * q[1] / (2 * q[0]))])
 
     def _velocity_and_force(self, q: Array, c: Names) -> tuple[Array, Array]:
         """The force on a cross-section is p A."""

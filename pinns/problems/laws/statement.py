@@ -7,7 +7,7 @@ from typing import Any
 
 from pinns.errors import duration, interval, one_of, require
 from pinns.io.tables import Columns
-from pinns.numerics.arrays import Array
+from pinns.numerics.arrays import Array, where
 from pinns.numerics.formula import Formula, check_name
 from pinns.numerics.scope import Scope
 from pinns.problems.laws.builtin import make_law
@@ -40,6 +40,13 @@ class Statement:
     @property
     def periodic(self) -> bool:
         return self.edges[0].kind == "periodic"
+
+    def inside(self, x: Array) -> Array:
+        """Where the law is taken for a tensor x: beyond an open edge it goes on as it is there."""
+        low, high = self.x_range
+        if self.periodic:
+            return where((x < low) | (x > high), low + (x - low) % self.length, x)
+        return x.clamp(low, high)
 
     def scope(self, c: Names, x: Array, t: Array, step: Array = None) -> Scope:
         """`c` with x, t and the functions. `step` is half the width over which `diff` is a mean."""

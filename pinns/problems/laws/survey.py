@@ -4,6 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from pinns import limits
 from pinns.errors import require
 from pinns.numerics import resolving
 from pinns.problems.laws import states
@@ -48,6 +49,19 @@ class Survey:
             self.edges = [make_edge_flux(balance, side, self.q[:, -side], self.parity) for side in (0, 1)]
         self.times, self.signals = self._time_line()
         self.speed, self.scale = self._sizes(given)
+        crossings = self.speed * balance.t_end / balance.length
+        require(
+            crossings <= limits.CROSSINGS,
+            f"in t_end = {balance.t_end:g}, waves of speed {self.speed:.3g} cross the domain {crossings:.3g} times; "
+            f"the limit is {limits.CROSSINGS:,}. Check the units",
+        )
+
+    @cached_property
+    def is_still(self) -> bool:
+        """Whether the data are even, and nothing ever disturbs them."""
+        balance, start = self.balance, self.q[:, :1]
+        states = np.concatenate([self.q, *(edge.expected_states(self.times[:1]) for edge in self.edges)], 1)
+        return balance.uniform and not balance.sourced and not self.signals.any() and bool((states == start).all())
 
     @cached_property
     def jumps_in_time(self) -> np.ndarray:
@@ -73,7 +87,7 @@ class Survey:
         balance = self.balance
         if self.statement.edges[side].kind != "open":
             return 0.0
-        if balance.size == 1 and balance.uniform and not balance.sourced and not self.statement.may_depend_on("t"):
+        if balance.size == 1 and balance.uniform and not balance.sourced and not self.flux_changes_in_time:
             speeds = balance.speeds(
                 np.linspace(self.probes[0, 0], self.probes[0, 1], 257)[None], balance.x_range[side], 0.0
             )[0]
@@ -159,6 +173,7 @@ class Survey:
         laws = [balance.flux, balance.source] if balance.sourced else [balance.flux]
         probes = [self.along_t.probe(function, self.probes, places) for function in laws]
         changing = [probe for probe in probes if self.along_t.changes(probe)]
+        self.flux_changes_in_time = probes[0] in changing
 
         def signals(t: np.ndarray) -> np.ndarray:
             return np.concatenate(
@@ -186,7 +201,7 @@ class Survey:
                 speed = max(speed, np.sqrt(speed * min(faster, 100 * speed)))
                 driven = self._driven(speed)
         spread, size = np.maximum(np.ptp(q, axis=1), driven), np.abs(q).max(1)
-        coupling = np.abs(balance.jacobians(balance.hold(q), x, t)).mean(0) / speed
+        coupling = self.coupling = np.abs(balance.jacobians(balance.hold(q), x, t)).mean(0) / speed
         for _ in range(len(q) - 1):
             spread = np.maximum(spread, COUPLING * coupling @ spread)
         even = np.maximum(size, coupling @ size)  # where nothing changes, only the size itself is left
