@@ -57,3 +57,23 @@ def test_a_fit_that_runs_to_a_bound_is_not_ok():
         fit(Cooling([0.5, 1]))
     assert metrics()["status"] == "inaccurate"
     assert "bounds" in metrics()["warnings"][0]
+
+
+class Dose(pinns.ODEPINN):
+    """Two units are given in a ten-thousandth of the span."""
+
+    def __init__(self, smooth):
+        super().__init__({"y": 1.0}, t_end=100)
+        self.smooth = smooth
+
+    def rates(self, t, y, c):
+        offset = (t - 33.3) / 0.005
+        return -y / 50 + (torch.exp(-(offset**2)) * 400 / np.pi**0.5 if self.smooth else 200.0 * (offset.abs() < 1))
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_a_short_pulse_in_the_rates_is_seen_by_the_fit_and_by_the_reference(smooth):
+    expected = np.exp(-2) + 2 * np.exp(-66.7 / 50)
+    solution, _ = fit(Dose(smooth))
+    assert solution(100.0)[0, 0] == pytest.approx(expected, rel=1e-5)
+    assert solution.model.reference(np.array([[100.0]]), {})[0, 0] == pytest.approx(expected, rel=1e-6)

@@ -24,6 +24,7 @@ from pinns.numerics.events import first_event
 from pinns.numerics.forecast import Forecast, forecast
 from pinns.numerics.formula import Formula
 from pinns.numerics.jets import Jet
+from pinns.numerics.pulses import Pulse, find_pulses, span_that_sees
 from pinns.problems.constants import Bounds, Named
 from pinns.references.ode import Motion, classical_motion
 from pinns.training.phases import PhaseSettings
@@ -114,6 +115,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         self.formulas = {
             name: Formula(value, names, f"start.{name}") for name, value in start.items() if isinstance(value, str)
         }
+        self._pulses: dict[tuple[float, ...], list[Pulse]] = {}
         self.start_weights = _one_each("start_weights", start_weights, len(start))
         self.set_scales(_one_each("scales", scales, len(start)), pace or self.t_end / 16)
         self.follows = self.marches or scales is None
@@ -156,7 +158,20 @@ class ODEPINN(MarchingPINN[Trajectory]):
 
     def allowed_span(self, start: float, span: float) -> float:
         """How much of this span the next window may take. Its points must not miss anything narrow."""
-        return span
+        return span_that_sees(self.pulses(self.constants.values()), start, span)
+
+    @torch.no_grad()
+    def pulses(self, c: Mapping[str, float]) -> list[Pulse]:
+        """Short events in the rates, as functions of time at a fixed state."""
+        if (key := tuple(c.values())) not in self._pulses:
+            start = torch.stack(self._first_state(c, torch.zeros(1, dtype=torch.float64, device=self.device)))
+            state = start + 0.1 * (start.abs() + (start == 0))  # a variable at zero would hide what multiplies it
+
+            def rates(t: np.ndarray) -> np.ndarray:
+                return self.rates(state.new_tensor(t), state.repeat(1, len(t)), dict(c)).numpy(force=True)
+
+            self._pulses = {key: find_pulses(rates, self.t_end)}
+        return self._pulses[key]
 
     def allowed_residual(self, span: float, asked: float | None) -> float:
         """The root mean square that the scaled residual must reach in a window this long."""
@@ -354,7 +369,9 @@ class ODEPINN(MarchingPINN[Trajectory]):
             return {name: float(guard) for name, guard in found.items()}
 
         start = torch.cat(self._first_state(constants, torch.zeros(1, dtype=torch.float64))).numpy()
-        return classical_motion(rates, guards, start, t_end, rtol)
+        near_pulses = {pulse.peak + side * pulse.width for pulse in self.pulses(constants) for side in (-2, 0, 2)}
+        stops = [0.0, *sorted(t for t in near_pulses if 0 < t < t_end), t_end]
+        return classical_motion(rates, guards, start, stops, rtol)
 
     def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
         return self.classical(constants, points[0].max() or self.t_end).state(points[0])

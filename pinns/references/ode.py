@@ -1,6 +1,7 @@
 """An initial-value problem by SciPy's DOP853, or by LSODA if it is stiff, up to its first event."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,11 @@ class Motion(NamedTuple):
     event: str | None
 
 
-def classical_motion(rates: Rates, guards: Guards, start: np.ndarray, t_end: float, rtol: float = 1e-12) -> Motion:
+def classical_motion(
+    rates: Rates, guards: Guards, start: np.ndarray, stops: Sequence[float], rtol: float = 1e-12
+) -> Motion:
+    """From the first of `stops` to the last. No step crosses one."""
+
     def event(name: str) -> Callable[[float, np.ndarray], float]:
         def guard(t: float, y: np.ndarray) -> float:
             return guards(t, y)[name] or np.finfo(float).tiny  # zero is not yet negative
@@ -26,15 +31,21 @@ def classical_motion(rates: Rates, guards: Guards, start: np.ndarray, t_end: flo
 
     names = list(guards(0.0, start))
     events = [event(name) for name in names]
-    found = choose_integrator(rates, (0, t_end), start, events=events).solve(
-        rates, (0, t_end), start, rtol, events=events
-    )
+    integrator, legs = choose_integrator(rates, stops, start, events=events), []
+    for span in pairwise(stops):
+        found = integrator.solve(rates, span, start, rtol, events=events)
+        legs.append(found.sol)
+        start = found.y[:, -1]
+        if found.status:
+            break
     end = float(found.t[-1])
     happened = next((name for name, times in zip(names, found.t_events, strict=True) if len(times)), None)
 
     def state(t: np.ndarray) -> np.ndarray:
-        if not found.success:
-            return np.full((len(start), len(t)), np.nan)
-        return found.sol(np.minimum(t, end))
+        t, states = np.minimum(t, end), np.full((len(start), len(t)), np.nan)
+        for leg in legs if found.success else []:
+            if (inside := (leg.t_min <= t) & (t <= leg.t_max)).any():
+                states[:, inside] = leg(t[inside])
+        return states
 
     return Motion(state, end, happened)
