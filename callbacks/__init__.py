@@ -11,6 +11,7 @@ from pinns.callbacks.moving import MovingWindows
 from pinns.callbacks.ownership import Ownership
 from pinns.callbacks.parameter import ParameterContinuation
 from pinns.callbacks.progress import StageBar
+from pinns.callbacks.refinement import Refinement
 from pinns.callbacks.refreeze import RefreezeSpeed
 from pinns.callbacks.report import Report
 from pinns.callbacks.saving import SaveRun
@@ -30,6 +31,7 @@ __all__ = [
     "Ownership",
     "ParameterContinuation",
     "Plateau",
+    "Refinement",
     "RefreezeSpeed",
     "Report",
     "SaveRun",

@@ -95,8 +95,9 @@ class Report(Callback):
 
     def _show(self, trainer: Trainer, model: PINN, outcome: Outcome) -> None:
         progress, folder = model.progress, self.saver.folder.path
-        if outcome.table:
-            write_whole(folder / TABLE, _csv(outcome.table))
+        for name, table in {TABLE: outcome.table, **outcome.tables}.items():
+            if table:
+                write_whole(folder / name, _csv(table))
         for path, draw in {folder / PICTURE: outcome.draw, folder / MEASURED: outcome.draw_measurements}.items():
             if draw is not None:
                 image = pixels(draw)

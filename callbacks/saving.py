@@ -16,7 +16,7 @@ from pinns.errors import FitError, InputError
 from pinns.io import checkpoint
 from pinns.io.configured import Configured
 from pinns.io.files import FileInUse, write_whole
-from pinns.io.folders import CHECKPOINT, CONFIG, MEASURED, METRICS, PICTURE, TABLE, RunFolder
+from pinns.io.folders import CHECKPOINT, CONFIG, ESTIMATES, MEASURED, METRICS, PICTURE, TABLE, RunFolder
 from pinns.models.pinn import PINN
 
 Result = TypeVar("Result")
@@ -92,7 +92,7 @@ class SaveRun(Checkpoint):
             metrics, unfinished = self._metrics(model, outcome), model.progress.verdict == "interrupted"
             if unfinished:
                 write_metrics(self.folder, metrics, patience)
-                for stale in (PICTURE, TABLE, MEASURED):
+                for stale in (PICTURE, TABLE, MEASURED, ESTIMATES):
                     (path / stale).unlink(missing_ok=True)
             checkpoint.write(path / CHECKPOINT, contents, patience)
             if not unfinished:

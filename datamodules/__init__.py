@@ -3,6 +3,7 @@
 from pinns.datamodules.box import BoxDataModule
 from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.interval import IntervalDataModule
+from pinns.datamodules.mesh import MeshDataModule
 from pinns.datamodules.moving import MovingDataModule
 from pinns.datamodules.shock import ShockDataModule
 from pinns.datamodules.surrogate import SurrogateDataModule
@@ -12,6 +13,7 @@ __all__ = [
     "BoxDataModule",
     "Collocation",
     "IntervalDataModule",
+    "MeshDataModule",
     "MovingDataModule",
     "Sampler",
     "ShockDataModule",

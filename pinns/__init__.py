@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pinns.assembly import assemble, fit
     from pinns.errors import FitError, InputError
+    from pinns.models.estimate import EstimatePINN
     from pinns.models.ode import ODEPINN
     from pinns.models.pinn import PINN
     from pinns.models.ride import TrackPINN
@@ -24,6 +25,7 @@ HOMES = {
     "problems.laws.law": ["Law"],
     "numerics.jets": ["Jet"],
     "numerics.networks": ["MLP"],
+    "models.estimate": ["EstimatePINN"],
     "models.ode": ["ODEPINN"],
     "models.ride": ["TrackPINN"],
     "models.shock": ["ShockPINN"],
@@ -35,6 +37,7 @@ __all__ = [
     "MLP",
     "ODEPINN",
     "PINN",
+    "EstimatePINN",
     "FitError",
     "InputError",
     "Jet",

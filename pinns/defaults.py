@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from pinns import callbacks, datamodules
+from pinns.models.estimate import EstimatePINN
 from pinns.models.ode import ODEPINN
 from pinns.models.pinn import PINN
 from pinns.models.ride import TrackPINN
@@ -19,6 +20,8 @@ def settle_form(model: PINN, parts: Iterable[object]) -> None:
 
 
 def default_data(model: PINN) -> datamodules.Collocation:
+    if isinstance(model, EstimatePINN):
+        return datamodules.MeshDataModule()
     if isinstance(model, ShockPINN):
         return datamodules.MovingDataModule() if model.moving else datamodules.ShockDataModule()
     if isinstance(model, TrackPINN) and model.sweeps:
@@ -34,6 +37,8 @@ def default_schedule(model: PINN) -> list[callbacks.Decision]:
     """The first of them sets the stages."""
     if isinstance(model, ShockPINN) and model.moving:
         return [callbacks.MovingWindows()]
+    if isinstance(model, EstimatePINN):
+        return [callbacks.Refinement()]
     if isinstance(model, ShockPINN):
         return [callbacks.EpsilonReduction(), callbacks.RefreezeSpeed()]
     if isinstance(model, ODEPINN) and model.marches:

@@ -12,6 +12,7 @@ GAUSS_NEWTON_WEIGHTS = 10_000
 STEPS = 10**9
 STAGES = 1_000
 PIECES = 100
+ESTIMATE_UNITS = 400  # width times variables; the memory grows with its cube
 RANGES = 3
 TIMES = (1e-30, 1e30)
 PACES = 1_000_000  # t_end, in times in which the motion changes notably

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pinns.ansatz.estimate.bands import Bands, Curve
 from pinns.checks.verdict import PASSING
 from pinns.errors import InputError, one_of, require
 from pinns.io import checkpoint
+from pinns.models.estimate import EstimatePINN
 from pinns.models.pinn import PINN
 from pinns.models.ride import TrackPINN
 from pinns.numerics.piecewise import in_chunks
@@ -26,6 +28,27 @@ class Solution:
 
     def __call__(self, *coordinates: Any, **named: Any) -> np.ndarray:
         """NumPy [n, variables]. The arguments are broadcast against each other, and flattened."""
+        points = torch.from_numpy(self._points(coordinates, named)).to(self.model.device)
+        return in_chunks(self.model, points).T.contiguous().cpu().numpy()
+
+    def standard_error(self, *coordinates: Any, **named: Any) -> np.ndarray:
+        """For an estimate, that of each value which the same call of the solution gives."""
+        return self._bands().of_state(*self._points(coordinates, named)).T
+
+    def function(self, name: str, at: Any = None) -> Curve:
+        """For an estimate, an unknown function such as bed, initial.h or left.q: (at, value, standard_error)."""
+        bands = self._bands()
+        if at is not None:
+            function, at = bands.function(name), _tensor(at, torch.device("cpu")).numpy(force=True).ravel()
+            _refuse_outside(function.axis, at, *function.ends)
+        return bands.curve(name, at)
+
+    def _bands(self) -> Bands:
+        if not isinstance(self.model, EstimatePINN):
+            raise InputError("only an estimate from measurements has unknown functions and standard errors")
+        return self.model.bands()
+
+    def _points(self, coordinates: tuple[Any, ...], named: dict[str, Any]) -> np.ndarray:
         given = dict(zip(self.bounds, coordinates, strict=False))
         for name in named:
             one_of("argument", name, [other for other in self.bounds if other not in given])
@@ -37,7 +60,7 @@ class Solution:
         points = np.stack([array.ravel() for array in arrays])
         for row, (name, (low, high)) in zip(points, self.bounds.items(), strict=True):
             _refuse_outside(name, row, low, high)
-        return in_chunks(self.model, torch.from_numpy(points).to(self.model.device)).T.contiguous().cpu().numpy()
+        return points
 
     def by_distance(self, distance: Any, **named: Any) -> Any:
         """For a ride, [n, 2]: t and v on first reaching so many metres from the start.

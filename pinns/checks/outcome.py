@@ -30,6 +30,7 @@ class Outcome:
     remedy: str = "Try a wider network, more points or more steps."
     warnings: list[str] = field(default_factory=list)  # they go into the summary and metrics.json
     objections: list[str] = field(default_factory=list)  # reasons why the fit is not `ok`, however small its error
+    tables: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # more tables, by file name
     draw_measurements: Callable[["Figure"], None] | None = None
 
 

@@ -15,6 +15,7 @@ from pinns.errors import InputError, require
 ROOT = Path("runs")
 CHECKPOINT, METRICS, CONFIG, LOCK = "last.ckpt", "metrics.json", "config.yaml", ".lock"
 PICTURE, TABLE, MEASURED = "solution.png", "solution.csv", "measurements.png"
+ESTIMATES = "estimates.csv"
 
 
 class RunFolder:

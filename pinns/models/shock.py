@@ -17,6 +17,7 @@ from pinns.checks.law import Referee
 from pinns.checks.outcome import Outcome
 from pinns.errors import InputError, count, number, one_of, require
 from pinns.io.configured import plain, recall
+from pinns.models.estimate import Estimable
 from pinns.models.marching import MarchingPINN
 from pinns.models.pinn import DATA_WEIGHT
 from pinns.numerics.piecewise import in_chunks
@@ -50,8 +51,10 @@ MOVING_PHASE = {"optimizer": "banded_gauss_newton"}
 DELTA, DEPTH = 0.2, 4
 
 
-class ShockPINN(MarchingPINN[Any]):
+class ShockPINN(Estimable, MarchingPINN[Any]):
     """A balance law q_t + f(q, x, t)_x = s(q, x, t), solved by Jin-Xin relaxation with a falling epsilon.
+
+    With `unknown` for a function, initial value or edge value, or with measurements alone, it is an EstimatePINN.
 
     Args:
         law: burgers, traffic, buckley_leverett, shallow_water or euler; {variable: flux}; or a pinns.Law.

@@ -1,0 +1,159 @@
+"""The check of an estimate. Nobody knows the truth, so it rests on the measurements, in two ways.
+
+Sensors are left out, and must be predicted, within the band. And the law alone, with what was estimated, is solved by
+finite volumes, which share nothing with the spline.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from pinns.ansatz.estimate.bands import Bands
+from pinns.ansatz.estimate.problem import FEWEST_SENSORS, Estimation
+from pinns.checks import estimate_plots, fitting_plots
+from pinns.checks.outcome import Outcome
+from pinns.errors import InputError
+from pinns.io.folders import ESTIMATES
+from pinns.problems.laws.balance import Balance
+from pinns.problems.laws.survey import Survey
+from pinns.references.volumes import finite_volumes
+
+FINER = 4  # times as many cells for the finite volumes as the spline has
+TIMES = 101  # of the table and the picture
+FAR = 0.3  # of the readings' spread: the law alone does not explain them
+UNSETTLED = 0.5  # a gain in the cost, for each reading, that is too large to stop at
+TOO_NARROW = 2.0  # a band that must be widened by more than this is not just a little off
+AT_BOUND = 0.02  # of the bounds' span. The prior keeps a constant from the very end
+
+
+def check_estimate(estimation: Estimation, bands: Bands, gain: float, predict: fitting_plots.Predict) -> Outcome:
+    """`gain` is what the last stage won, for each reading."""
+    data, sizes = estimation.data, bands.field.sizes
+    noise = {name: sizes[f"noise.{name}"] for name in estimation.names}
+    errors = _beyond_noise(estimation, bands.misfits, noise)
+    left = "sensors" if len(np.unique(estimation.readings.x)) >= FEWEST_SENSORS else "spans of time"
+    outcome = Outcome(max(errors.values()), f"at {left} that were left out, relative to the spread of the measurements")
+    outcome.errors = {f"left_out_{name}": error for name, error in errors.items()}
+    outcome.remedy = "Check the law, its constants and the units, or add sensors."
+    outcome.warnings = [
+        f"the measurements' column {name!r} was left out; `observed` can name it" for name in data.left_out
+    ]
+    covered = float(np.mean(bands.scores < 2))
+    outcome.facts = {
+        "noise": noise,
+        "drift": {name: sizes[f"drift.{name}"] for name in estimation.statement.quantities},
+        "viscosity": bands.posterior.rows.viscosity,
+        "left_out_within_band": covered,
+        "band_widening": bands.widening,
+    }
+    widened = f", so all bands are widened {bands.widening:.2f} times" if bands.widening > 1.005 else ""
+    outcome.lines = [
+        "noise: " + ", ".join(f"{size:.2g} in {name}" for name, size in noise.items()),
+        f"{covered:.0%} of the values left out lay within two standard errors{widened}",
+    ]
+    if not gain < UNSETTLED:
+        outcome.objections.append("the estimate did not settle; give first guesses, as in unknown(0.5)")
+    if not bands.widening < TOO_NARROW:
+        outcome.objections.append("the values left out lie far outside the band, so it cannot be trusted")
+    _describe_functions(bands, outcome)
+    _describe_constants(estimation, bands, outcome)
+    _hold_against_the_law(estimation, bands, noise, outcome)
+    _add_results(estimation, bands, predict, outcome)
+    return outcome
+
+
+def _beyond_noise(estimation: Estimation, misfits: np.ndarray, noise: dict[str, float]) -> dict[str, float]:
+    """For each quantity, the root mean square of the misfits that noise does not account for, over its spread."""
+    found = {}
+    for (name, own), spread in zip(estimation.data.columns.items(), estimation.spreads(), strict=True):
+        excess = np.mean(misfits[own] ** 2) - min(noise[name], spread) ** 2
+        found[name] = float(np.sqrt(max(excess, 0)) / spread)
+    return found
+
+
+def _describe_functions(bands: Bands, outcome: Outcome) -> None:
+    curves = {label: bands.curve(label) for label in bands.functions}
+    outcome.facts["undetermined"] = []
+    for label, (_, value, error) in curves.items():
+        if np.median(error) > max(np.ptp(value), bands.functions[label].size):
+            outcome.facts["undetermined"].append(label)
+            outcome.warnings.append(f"the measurements cannot determine {label}")
+        else:
+            outcome.lines.append(
+                f"{label}: from {value.min():.4g} to {value.max():.4g}, typically +- {np.median(error):.2g}"
+            )
+    if curves:
+        columns = [np.concatenate(column) for column in zip(*curves.values(), strict=True)]
+        names = np.concatenate([[label] * len(curve.at) for label, curve in curves.items()])
+        axes = np.array([bands.functions[label].axis for label in names])
+        headings = "function", "of", "at", "value", "standard_error"
+        outcome.tables[ESTIMATES] = dict(zip(headings, [names, axes, *columns], strict=True))
+
+
+def _describe_constants(estimation: Estimation, bands: Bands, outcome: Outcome) -> None:
+    covariance, names = bands.of_constants(), list(estimation.constants)
+    errors = np.sqrt(covariance.diagonal())
+    correlations = (covariance / np.outer(errors, errors)).tolist()
+    outcome.facts |= {
+        "fitted": {name: constant.value for name, constant in estimation.constants.items()},
+        "standard_errors": dict(zip(names, errors.tolist(), strict=True)),
+        "correlations": {
+            name: dict(zip(names, row, strict=True)) for name, row in zip(names, correlations, strict=True)
+        },
+    }
+    for (name, constant), error in zip(estimation.constants.items(), errors, strict=True):
+        outcome.lines.append(f"{name} = {constant.value:.6g} +- {error:.2g}")
+        if not AT_BOUND < constant.share[0] < 1 - AT_BOUND:
+            outcome.objections.append(f"{name} ended at one of its bounds; widen them")
+        elif error > abs(constant.slope):  # it is known hardly better than its bounds say
+            outcome.facts["undetermined"].append(name)
+            outcome.warnings.append(f"the measurements cannot determine {name}")
+
+
+def _hold_against_the_law(estimation: Estimation, bands: Bands, noise: dict[str, float], outcome: Outcome) -> None:
+    """A state can be estimated with a law that holds only loosely. A function inside that law cannot."""
+    try:
+        misfits = _by_finite_volumes(estimation, bands) - estimation.readings.value
+        distance = max(_beyond_noise(estimation, misfits, noise).values())
+        finding = f"lies {distance:.2g} of their spread from the measurements"
+    except (InputError, FloatingPointError) as error:
+        distance, finding = np.nan, f"cannot be solved ({error})"
+    outcome.facts |= {"law_alone": distance, "explained": bool(distance < FAR)}
+    finding = f"the law alone, by finite volumes with the estimates, {finding}"
+    if distance < FAR:
+        outcome.lines.append(finding)
+    elif inside := [label for label in bands.functions if "." not in label]:
+        outcome.objections.append(
+            f"{finding}, so {' and '.join(inside)} cannot be trusted; check the law and the edges"
+        )
+    else:
+        outcome.warnings.append(f"{finding}: it only guides the estimate between the sensors")
+
+
+def _by_finite_volumes(estimation: Estimation, bands: Bands) -> np.ndarray:
+    """The value of each reading."""
+    from scipy.interpolate import RegularGridInterpolator
+
+    (t, x, kind, _), mesh = estimation.readings, bands.field.mesh
+    estimation.take(bands.field)
+    survey = Survey(Balance(estimation.statement, estimation.balance.constants))
+    times, cells = np.union1d(t, [0, mesh.t_end]), FINER * mesh.cells
+    if len(times) > 2 * mesh.steps:
+        times = np.linspace(0, mesh.t_end, 2 * mesh.steps)
+    means = finite_volumes(survey, times.tolist(), cells).means.transpose(0, 2, 1)
+    centres = np.linspace(*mesh.x_range, 2 * cells + 1)[1::2]
+    q = RegularGridInterpolator((times, centres), means)((t, x.clip(centres[0], centres[-1]))).T
+    return estimation.observe(survey.balance.hold(q), x, t)[kind, np.arange(len(t))]
+
+
+def _add_results(estimation: Estimation, bands: Bands, predict: fitting_plots.Predict, outcome: Outcome) -> None:
+    mesh, variables = bands.field.mesh, estimation.statement.law.variables
+    times = np.linspace(0, mesh.t_end, TIMES)
+    t, x = (each.ravel() for each in np.meshgrid(times, mesh.faces, indexing="ij"))
+    values, errors = predict(np.array([t, x]))[: len(variables)], bands.of_state(t, x)
+    outcome.table = {"t": t, "x": x, **dict(zip(variables, values, strict=True))}
+    outcome.table |= {f"{name}_standard_error": row for name, row in zip(variables, errors, strict=True)}
+    maps = {name: np.reshape(pair, (2, TIMES, -1)) for name, *pair in zip(variables, values, errors, strict=True)}
+    outcome.draw = partial(estimate_plots.estimate, bands, maps)
+    domain = {"t": (0.0, mesh.t_end), "x": mesh.x_range}
+    outcome.draw_measurements = partial(fitting_plots.measurements, estimation.data, predict, domain)
