@@ -92,6 +92,7 @@ class FamilyGeometry(Geometry):
         self.family = family
         self.guess, self.arc, self.shape = (Polynomials(p) for p in (family.guess, family.arc, family.shape))
         self.lengths = torch.tensor(family.lengths)
+        self._last: tuple[Tensor, Tensor] | None = None
 
     def blend(self, values: Tensor, c: Values, like: Tensor) -> Tensor:
         """Interpolate `values` [members, ...] to the constants, which broadcast against the last dimensions."""
@@ -110,8 +111,14 @@ class FamilyGeometry(Geometry):
         return u
 
     def _shape(self, s: Tensor, c: Values) -> Tensor:
-        """The height, the tangent and the curvature [7, ...]."""
-        return self.blend(self.shape(self._u(self.wrapped(s, c), c)), c, s)
+        """The height, the tangent and the curvature [7, ...]. The forces ask for the same places again and again."""
+        asked = torch.stack([s, *(c[name] + torch.zeros_like(s) for name in self.family.bounds)])
+        is_plain = not (asked.requires_grad or torch.compiler.is_exporting())
+        if is_plain and self._last and self._last[0].device == s.device and torch.equal(self._last[0], asked):
+            return self._last[1]
+        found = self.blend(self.shape(self._u(self.wrapped(s, c), c)), c, s)
+        self._last = (asked, found) if is_plain else None
+        return found
 
     def parameter(self, place: Tensor, c: Values) -> Tensor:
         return self._u(self.wrapped(self.distance(place), c), c)

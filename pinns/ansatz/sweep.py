@@ -24,9 +24,9 @@ from pinns.numerics.chebyshev import Chebyshev
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Constants
 from pinns.problems.tracks.sections import Section
-from pinns.problems.tracks.train import Mode, Train, Values
+from pinns.problems.tracks.train import Mode, Train, Values, gravity
 
-DISTANCE_DEGREE, RANGE_DEGREES = 16, {1: 6, 2: 5, 3: 4}  # about two hundred weights for each flow
+DISTANCE_DEGREE, RANGE_DEGREES = 14, {1: 8, 2: 6, 3: 5}  # a few hundred weights for each flow
 STALLED_WEIGHT = 0.01  # of a residual past a stall
 REMEMBERED = 8  # sets of trains
 FINER_IN_SECTIONS = 8  # times as many cells, for the kinks
@@ -72,21 +72,21 @@ class Sweep:
     def residuals(self, window: Trajectory, points: Tensor) -> dict[str, Tensor]:
         """Below the distance, `points` has the rows of the energy at the window's start."""
         (distance,) = Jet.variables(points[:1])
-        y = window(distance, points[1 : 1 + len(window.origin)], points)
-        c = {**self.constants(points), **window.entry.mode}
-        kinetic = y.value - self.potential(points[0], c)
-        misfit = (y.first[0] - self.rates(points[0], kinetic, c)) / window.rate_scale
-        return dict(
-            zip(flows(self.train.sections), torch.where(kinetic > 0, misfit, STALLED_WEIGHT * misfit), strict=True)
-        )
+        origin, c = points[1 : 1 + len(window.origin)], {**self.constants(points), **window.entry.mode}
+        y, potential = window(distance, origin, points), self.potential(points[0], c)
+        misfit = (y.first[0] - self.rates(points[0], y.value - potential, c)) / window.rate_scale
+        moving = origin + (points[0] - window.start) * window.slope > potential  # a guess that no step changes
+        return dict(zip(flows(self.train.sections), torch.where(moving, misfit, STALLED_WEIGHT * misfit), strict=True))
 
     def rates(self, distance: Tensor, kinetic: Tensor, c: Values) -> Tensor:
         """The change of each flow's total energy by distance, which is the force per mass but for gravity."""
+        others = [term for term in self.train.forces.values() if term is not gravity]
+        has_gravity = len(others) < len(self.train.forces)
 
         def force(kinetic: Tensor) -> Tensor:
             v = (2 * kinetic.clamp_min(STILL)).sqrt()
             motion = self.train.motion(0 * distance, distance + self.start_at(c), v, c)
-            return self.train.free(motion) + c["g"] * motion.slope
+            return sum(term(motion, c) for term in others) + (0 if has_gravity else c["g"] * motion.slope)
 
         rates = [force(row.abs()) for row in kinetic]
         if (kinetic < 0).any():  # past a stall the flow means nothing, but it must go on smoothly: by reflection
@@ -131,25 +131,30 @@ class Sweep:
         c = {**self.constants(points), **window.entry.mode}
         kinetic, push = section.speed(c) ** 2 / 2, section.push(1)
         level = kinetic + self.potential(distance, c)
+        drift, start = self._drift(section, distance, c), torch.full_like(distance, window.start)
+        # A train that was held is let go where the drift, taken as linear, turns positive. It has gained this since.
+        before = self._drift(section, start, c)
+        gained = drift.clamp_min(0) ** 2 / (drift - before).clamp_min(STILL) * (distance - start) / 2 * (before < 0)
         if section.force is None:
-            return torch.maximum(y[0], level)
+            return torch.maximum(y[0], level + gained)
         # Each as its excess over the section's speed, so that the section acts while it is negative.
         free, forced = push * (y - level)
-        entered = push * (origin - kinetic - self.potential(torch.full_like(distance, window.start), c))
+        entered = push * (origin - kinetic - self.potential(start, c))
         # Once at that speed, the train changes at the rate that it has there, and not at that of the flow.
-        drift, force = self._drift(section, distance, c), section.strongest(c)
+        force = section.strongest(c)
         carried_on = drift.clamp_min(0) / (drift.clamp_min(0) + force)
         overpowered = (drift + force).clamp_max(0) / (drift + force).clamp_max(0).sub(force)
         acting = torch.where(forced <= 0, forced, forced * carried_on)
         idle = torch.where(free >= 0, free, free * overpowered)
+        idle = torch.where(gained > 0, torch.maximum(idle, gained), idle)
         return level + push * torch.where(entered < 0, acting, idle)
 
     @torch.no_grad()
     def longest_span(self, start: float, span: float, members: Tensor, origin: Tensor) -> float:
         """A window must end with its section, and be short where joining the flows is only approximate.
 
-        That is where a train may reach the section's speed and leave it again, or where the section's grip changes.
-        The error there is about the change of the drift over the window, times half its length.
+        Where a train may pass through the section's speed, the drift is taken as constant, and where one may be
+        let go, as linear.
         """
         mode = self.mode_at(start)
         section, span = self.section(mode), min(span, mode["high"] - start)
@@ -165,10 +170,12 @@ class Sweep:
             drift, forced = (each.view(len(origin), -1) for each in (drift, drift + section.strongest(c)))
             near = (excess + span * drift.amin(1, True).clamp_max(0)).min() <= 0
             near &= (excess + span * forced.amax(1, True).clamp_min(1e-300)).max() >= -1e-9
-            switches = any(each.min() < 0 < each.max() for each in (drift, forced))
+            lets_go = drift.min() < 0 < drift.max()
             passes = (drift.max() > 0 and excess.min() < -1e-9) or forced.min() < 0
-            error = float((drift.amax(1) - drift.amin(1)).max()) * span / 2
-            if not near or not (switches or passes) or error <= KINK_ERROR * kinetic.max():
+            change = float((drift.amax(1) - drift.amin(1)).max())
+            bend = float((drift - torch.lerp(drift[:, :1], drift[:, -1:], shares)).abs().max())
+            error = span * (change / 2 if passes else bend + change / 50)  # the last for the drag, as the speed changes
+            if not near or not (lets_go or passes) or error <= KINK_ERROR * kinetic.max():
                 break
             span *= 0.7
         return span

@@ -124,14 +124,15 @@ class Swept:
         train, start = self.sweep.train, float(self.sweep.start_at(c))
         speeds = (2 * profile.energy[0, :, 1].clamp_min(0)).sqrt()
         legs: list[Leg] = []
+        zone = train.zone(start, 1, c)
         for distance, t, v in zip(
             profile.starts.tolist(), profile.departures[0].tolist(), speeds.tolist(), strict=True
         ):
             if t >= end:
                 break
-            mode = UNTRACKED | {"direction": 1.0}
-            if train.sections:
-                mode["section"] = train.zone(start + distance, 1, {**c})["section"]
+            if start + distance >= zone["high"] - SLACK:
+                zone = train.zone(start + distance, 1, c)
+            mode = UNTRACKED | {"direction": 1.0, "section": zone["section"]}
             if section := self.sweep.section(mode):
                 shortfall = section.shortfall(v, 1, c) / train.speed
                 acts = shortfall > 0 and section.force is not None

@@ -12,7 +12,7 @@ from pinns.checks.ride import TIMES, FittedRide, add_report, true_ride
 from pinns.checks.ride_plots import Spread
 from pinns.problems.tracks.train import Ride
 
-GRID_SIZES = {1: 201, 2: 31, 3: 9}  # values of each constant on the map of stalls
+GRID_SIZES = {1: 201, 2: 25, 3: 7}  # values of each constant on the map of stalls
 APART = 0.02  # of the track's length: stalls farther apart than this are on different hills
 
 

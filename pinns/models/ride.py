@@ -316,6 +316,7 @@ class TrackPINN(ODEPINN):
         if self.sweeps:
             members = self.swept.samples()
             members[0] = start
+            span = min(span, self.pace / 32 + 3 * start)  # a train that sets off from rest is not smooth in distance
             span = min(span, *(stride(self.s0 + start + offset) for offset in train.offsets))
             return self._sweep(self.equation).longest_span(start, span, members, self.state(members)[0])
         place, v = onward.state
@@ -326,7 +327,7 @@ class TrackPINN(ODEPINN):
         if not self.sweeps:
             return super().allowed_residual(span, asked)
         # What is hard across the ranges gets no easier in a shorter window, so shortening must soon come to an end.
-        return (asked or SWEEP_RESIDUAL * self.tolerance) * max(1, self.pace / 2 / span) ** 4
+        return (asked or SWEEP_RESIDUAL * self.tolerance) * max(1, self.pace / 3 / span, (self.pace / 16 / span) ** 4)
 
     def default_network(self) -> Description:
         if self.sweeps and (self.width, self.depth) == (None, None):
