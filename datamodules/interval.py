@@ -28,7 +28,7 @@ class IntervalDataModule(Collocation):
 
     def draw(self, model: ODEPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         if isinstance(model, TrackPINN) and model.stage.trains == "surrogate":
-            return track_samples(sampler, None, model.surrogate.size.width)
+            return track_samples(sampler, None, model.surrogate.size)
         window, ranges = model.window, len(model.constants.ranges)
         require(window.end > 0, "nothing moved in this run, so it has no loss")
         points = points or _usual_points(model)

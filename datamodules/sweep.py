@@ -26,7 +26,7 @@ class SweepDataModule(Collocation):
     serves = TrackPINN
 
     def check_model(self, model: PINN) -> None:
-        require(isinstance(model, TrackPINN) and model.sweeps, "SweepDataModule serves only a ride by distance")
+        require(isinstance(model, TrackPINN) and model.sweep, "SweepDataModule serves only a ride by distance")
 
     def draw(self, model: TrackPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         window, constants = model.window, model.constants

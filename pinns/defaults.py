@@ -24,7 +24,7 @@ def default_data(model: PINN) -> datamodules.Collocation:
         return datamodules.MeshDataModule()
     if isinstance(model, ShockPINN):
         return datamodules.MovingDataModule() if model.moving else datamodules.ShockDataModule()
-    if isinstance(model, TrackPINN) and model.sweeps:
+    if isinstance(model, TrackPINN) and model.sweep:
         return datamodules.SweepDataModule()
     if isinstance(model, ODEPINN):
         return datamodules.IntervalDataModule(sampling="rising" if model.classic else "ends")

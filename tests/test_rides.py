@@ -1,16 +1,20 @@
 """Whole rides, against closed forms."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 import torch
 from conftest import COASTER, fit, gauss_newton
+from matplotlib.figure import Figure
 from pinns.callbacks import Curriculum, LBFGSRefinement
 from scipy.integrate import solve_ivp
 
 import pinns
 from pinns import FitError, InputError, TrackPINN
+from pinns.checks.ride_plots import plan
+from pinns.problems.tracks.resampling import Resolution
 
 FREE = {"drag_linear": 0, "drag_quadratic": 0}
 G = 9.81
@@ -112,6 +116,62 @@ def test_the_forces_in_a_loop():
 def test_a_corner_in_a_formula():
     _, found = fit(TrackPINN({"x": "20*u", "z": "max(10 - 20*u, 0)"}, **FREE, v0=0))
     assert found["ride_time"] == pytest.approx(math.sqrt(40 / G) + 10 / math.sqrt(20 * G), rel=1e-4)
+
+
+def test_a_narrow_bump_in_a_formula_turns_the_car():
+    track = {"x": "1000*u", "z": "exp(-((1000*u - 20.25)/0.01)**2)"}
+    _, found = fit(TrackPINN(track, **FREE, v0=2, t_end=60))
+    assert (found["outcome"], found["ride_time"]) == ("rolled back out of the start", pytest.approx(20.45, rel=0.01))
+
+
+def test_the_check_does_not_share_the_fits_track(monkeypatch):
+    monkeypatch.setattr("pinns.problems.tracks.sources.FIT", Resolution(cells=16, tolerance=1, shortest=1))
+    with pytest.raises(FitError, match="DOP853 has the car rolled back"):
+        fit(TrackPINN({"x": "100*u", "z": "exp(-((100*u - 20.3)/0.05)**2)"}, **FREE, v0=2, t_end=60))
+
+
+def test_the_reference_does_not_step_over_a_lone_hill():
+    _, found = fit(TrackPINN({"x": "200*u", "z": "3*exp(-((u - 0.7)/0.01)**2)"}, **FREE, v0=5, t_end=60))
+    assert (found["outcome"], found["error"] < 1e-6) == ("rolled back out of the start", True)
+
+
+def test_the_car_follows_a_loop_that_is_offset():
+    track = {"x": "10*sin(2*pi*u)", "y": "0.5*u", "z": "10 - 10*cos(2*pi*u)"}
+    _, found = fit(TrackPINN(track, **FREE, v0=25))
+    assert found["g_range"]["normal"] == pytest.approx([62.5 / G - 5, 62.5 / G + 1], abs=1e-3)
+    assert found["g_range"]["lateral"] == pytest.approx([0, 0], abs=0.04)
+
+
+def test_a_roll_column_banks_the_track(capsys):
+    angle = np.linspace(0, 3, 60)
+    rows = np.c_[
+        20 * np.sin(angle), 20 - 20 * np.cos(angle), 0 * angle, 0 * angle + math.degrees(math.atan(20 / G)), angle
+    ]
+    np.savetxt("turn.csv", rows, delimiter=",", header="x,y,z,roll (deg),wear", comments="")
+    _, found = fit(TrackPINN("turn.csv", **FREE, v0=20))
+    assert found["g_range"]["normal"] == pytest.approx([math.hypot(1, 20 / G)] * 2, abs=0.02)
+    assert found["g_range"]["lateral"] == pytest.approx([0, 0], abs=0.02)
+    assert re.search(r"banked.*\n.*left out: wear", capsys.readouterr().out)
+
+
+def test_the_plan_view_is_not_mirrored():
+    """A left turn on a track that is longer in y than in x."""
+    track = TrackPINN({"x": "-20*u**2", "y": "100*u", "z": "-u"}).track
+    x, y, z = track.points.T
+    plan(axes := Figure().add_subplot(), track, {"t": x, "x": x, "y": y, "z": z, "speed": z})
+    assert axes.lines[0].get_xydata()[-1] == pytest.approx([-20, 100])
+    assert axes.get_aspect() == 1
+
+
+def test_a_surrogate_grows_with_its_track():
+    track = {"x": "900*u", "z": "-40*u + 3*sin(150*u)*cos(17*u) + exp(-((u - 0.5)/0.005)**2)"}
+    solution, _ = fit(pinns.TrackSurrogate(track), "surrogate")
+    u = torch.linspace(0, 1, 5001, dtype=torch.float64, requires_grad=True)
+    z = -40 * u + 3 * (150 * u).sin() * (17 * u).cos() + (-(((u - 0.5) / 0.005) ** 2)).exp()
+    (rise,) = torch.autograd.grad(z.sum(), u)
+    truth = np.c_[np.hypot(900, rise), rise / np.hypot(900, rise)]
+    assert (np.linalg.norm(solution(u.detach()) - truth, axis=0) < 1e-3 * np.linalg.norm(truth, axis=0)).all()
+    assert fit(TrackPINN(track, v0=15, t_end=3, geometry="surrogate/last.ckpt"))[1]["error"] < 1e-4
 
 
 def test_a_surrogate_is_fitted_saved_and_tied_to_its_track():

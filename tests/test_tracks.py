@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import pinns
 from pinns import InputError
@@ -225,3 +226,87 @@ def test_a_formula_may_stall_or_race_at_its_end(u):
     found = pinns.TrackPINN({"x": f"30 * {u}", "z": f"-40 * {u}"}).track
     assert found.length == pytest.approx(50)
     assert found.slope(np.linspace(0, 50, 99)) == pytest.approx(-0.8)
+
+
+@pytest.mark.parametrize("width", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("bump", ["exp(-((u - {at})/{width})**2)", "max(0, 1 - abs(u - {at})/{width})"])
+def test_a_narrow_feature_of_a_formula_is_resolved(bump, width):
+    at = np.random.default_rng(round(-np.log10(width))).uniform(0.1, 0.9)
+    found = pinns.TrackPINN({"x": "1000*u", "z": bump.format(at=at, width=width)}).track
+    assert found.position(found.crest()) == pytest.approx([1000 * at, 0, 1], abs=2e-3)
+
+
+@pytest.mark.parametrize("z", ["0.5*(u > 0.3331)", "where(0.3331 < u < 0.33311, 0.5, 0)"])
+def test_a_small_jump_in_a_long_track_is_refused(z):
+    with pytest.raises(InputError, match=r"jumps by 0\.5 m at u = 0\.3331"):
+        pinns.TrackPINN({"x": "1000*u", "z": z})
+
+
+@pytest.mark.parametrize(
+    "formulas",
+    [
+        {"x": "100*(u - 0.5)**2", "z": "10*(u - 0.5)**3"},
+        {"x": "100*(u - 0.5)**2", "y": "u", "z": "0"},
+        {"x": "6*pi*u - sin(6*pi*u)", "z": "cos(6*pi*u)"},
+        {"x": "9*cos(20*u)", "y": "9*sin(20*u)", "z": "-200*u"},
+    ],
+    ids=["cusp", "hairpin", "arches", "steep spiral"],
+)
+def test_the_car_stays_upright(formulas):
+    found = pinns.TrackPINN(formulas).track
+    forward, _, up = found.frame((np.arange(60) + 0.5) * found.length / 60)
+    np.testing.assert_allclose(up[:, 2], np.sqrt(1 - forward[:, 2] ** 2), atol=1e-3)
+
+
+def test_distance_is_along_the_track():
+    s = np.linspace(0, 60, 9)
+    found = pinns.TrackPINN(saved("distance,height\n" + "\n".join(f"{d},{50 * np.cos(d / 50)}" for d in s))).track
+    assert found.length == pytest.approx(60, rel=1e-6)
+    assert found.position(60)[0] == pytest.approx(50 * np.sin(1.2), rel=1e-3)
+
+
+def road(s):
+    return np.c_[200 * np.sin(s / 200), 200 * np.cos(s / 200), 0 * s]
+
+
+def sharpest(found):
+    return np.linalg.norm(found.curvature(found.s), axis=1).max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pauses_invent_no_track(seed):
+    random = np.random.default_rng(seed)
+    repeats = np.ones(81, dtype=int)
+    repeats[[0, random.integers(20, 60)]] = random.choice([6, 40, 300], 2)
+    still = np.repeat(repeats > 1, repeats)[:, None]
+    found = track(road(np.repeat(np.linspace(0, 400, 81), repeats)) + still * random.normal(0, 0.25, (len(still), 3)))
+    assert (found.length, found.facts["pauses"]) == (pytest.approx(400, abs=1), 2)
+    assert sharpest(found) < 0.05
+
+
+def test_noise_may_differ_along_a_trace():
+    s = np.linspace(0, 900, 301)
+    found = track(road(s) + np.random.default_rng(0).normal(0, 0.3, (301, 3)) * (s > 600)[:, None])
+    assert sharpest(found) < 0.05
+    assert np.linalg.norm(found.position(np.linspace(0, 500, 99)), axis=1) == pytest.approx(200, abs=0.01)
+
+
+def test_a_bump_between_sparse_points_is_kept_and_does_not_swing_out():
+    found = track(
+        [*([x, 0] for x in range(0, 101, 10)), [100.5, 0.3], [101, 0], *([x, 0] for x in range(110, 201, 10))]
+    )
+    assert (found.points[:, 2].min(), found.points[:, 2].max()) == (
+        pytest.approx(0, abs=0.6),
+        pytest.approx(0.3, abs=0.02),
+    )
+
+
+def test_raw_gps_with_repeated_points_and_drift():
+    random = np.random.default_rng(0)
+    s = np.r_[np.zeros(300), np.linspace(0, 1000, 250), np.full(200, 1000)]
+    rows = np.repeat(road(s) + lfilter([0.4], [1, -0.97], random.normal(size=(len(s), 3)), axis=0), 2, axis=0)
+    marks = [f'<trkpt lat="{y / 110_574:.7f}" lon="{x / 111_319:.7f}"><ele>{z:.1f}</ele></trkpt>' for x, y, z in rows]
+    found = pinns.TrackPINN(saved(gpx(("walk", marks)), "raw.gpx")).track
+    assert found.length == pytest.approx(1000, rel=0.015)
+    assert sharpest(found) < 0.04
+    assert found.facts["assumed"] == {"accuracy": 3, "shortest_wave": 60}

@@ -86,7 +86,7 @@ class Sweep:
         def force(kinetic: Tensor) -> Tensor:
             v = (2 * kinetic.clamp_min(STILL)).sqrt()
             motion = self.train.motion(0 * distance, distance + self.start_at(c), v, c)
-            return sum(term(motion, c) for term in others) + (0 if has_gravity else c["g"] * motion.slope)
+            return sum((term(motion, c) for term in others), 0 * v if has_gravity else c["g"] * motion.slope)
 
         rates = [force(row.abs()) for row in kinetic]
         if (kinetic < 0).any():  # past a stall the flow means nothing, but it must go on smoothly: by reflection

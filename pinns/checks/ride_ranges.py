@@ -1,8 +1,8 @@
 """The check and the report of a ride over ranges, by distance."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,28 +13,25 @@ from pinns.checks.ride_plots import Spread
 from pinns.problems.tracks.train import Ride
 
 GRID_SIZES = {1: 201, 2: 25, 3: 7}  # values of each constant on the map of stalls
+REMEDY = "Trains that barely clear a hill are the hardest. Try narrower ranges, or a smaller `residual` in Windows."
 APART = 0.02  # of the track's length: stalls farther apart than this are on different hills
 
 
-class FittedRanges(FittedRide, Protocol):
-    def stalls(self, members: np.ndarray) -> np.ndarray:
-        """For constants [ranges, m], the metres along the track at which the train stalls, or NaN."""
-
-
-def check_ranges(fit: FittedRanges, remedy: str) -> Outcome:
+def check_ranges(fit: FittedRide, stalls_of: Callable[[np.ndarray], np.ndarray]) -> Outcome:
+    """stalls_of(constants [ranges, m]) gives the metres along the track at which each train stalls, or NaN."""
     errors, _, among = worst_case(fit.constants, partial(_compare, fit), _error)
     outcome = Outcome(_error(errors), f"relative L2 of v and t by distance against DOP853{among}", errors=errors)
     ranges = fit.constants.ranges
     axes = {name: np.linspace(*ends, GRID_SIZES[len(ranges)]) for name, ends in ranges.items()}
     members = np.stack(np.meshgrid(*axes.values(), indexing="ij"))
-    stalls = fit.stalls(members.reshape(len(ranges), -1)).reshape(members.shape[1:])
+    stalls = stalls_of(members.reshape(len(ranges), -1)).reshape(members.shape[1:])
     middle, *corners = fit.constants.extremes()
     rides = [fit.ride(c) for c in corners]
     outcome.facts = {
         "corners": [{name: c[name] for name in ranges} | _ending(ride) for c, ride in zip(corners, rides, strict=True)],
         "stalls": _parts(dict(zip(ranges, members, strict=True)), stalls, APART * fit.problem.track.length),
     }
-    outcome.lines, outcome.remedy = _summary(outcome.facts), remedy
+    outcome.lines, outcome.remedy = _summary(outcome.facts), REMEDY
     curves = [tuple(ride.state(np.linspace(0, ride.end, TIMES))) for ride in rides]
     add_report(outcome, fit, middle, true_ride(fit, middle, rtol=1e-9), Spread(curves, axes, stalls))
     outcome.lines.insert(0, "the middle of the ranges: " + ", ".join(f"{name} {middle[name]:g}" for name in ranges))
@@ -45,7 +42,7 @@ def _error(errors: Mapping[str, float]) -> float:
     return float(np.max([errors["l2_v"], errors["l2_t"], errors["reach"]]))
 
 
-def _compare(fit: FittedRanges, c: dict[str, float]) -> dict[str, float]:
+def _compare(fit: FittedRide, c: dict[str, float]) -> dict[str, float]:
     """Up to where the train finishes, first comes to rest, or is at t_end."""
     ride, truth = fit.ride(c), true_ride(fit, c, rtol=1e-9)
     forward = truth.ride.legs and truth.ride.legs[0].mode["direction"] > 0

@@ -1,6 +1,6 @@
 """The LightningModule for a train on a track.
 
-The state is its place and its speed, in windows of time. Over ranges it is usually a `Sweep` by distance instead.
+The state is its place and its speed, in windows of time. Over ranges it is usually solved `ByDistance` instead.
 """
 
 from collections.abc import Mapping
@@ -13,16 +13,15 @@ import torch
 from torch import Tensor
 
 from pinns.ansatz.arrival import first_arrival
-from pinns.ansatz.geometry import FamilyGeometry, Geometry, Size, Surrogate, size_for
-from pinns.ansatz.network import Description
-from pinns.ansatz.sweep import Sweep, flows, network_for
-from pinns.ansatz.swept import Swept
+from pinns.ansatz.geometry import FamilyGeometry, Geometry
+from pinns.ansatz.surrogate import Size, Surrogate, size_for
 from pinns.ansatz.trajectory import HandOver
 from pinns.checks.outcome import Outcome
 from pinns.checks.ride import check_ride
 from pinns.checks.ride_ranges import check_ranges
 from pinns.errors import InputError, require
 from pinns.models import surrogate
+from pinns.models.by_distance import ByDistance, needs_sweep
 from pinns.models.ode import ODEPINN
 from pinns.models.surrogate import TrackSurrogate
 from pinns.numerics.devices import on_device_of
@@ -31,7 +30,7 @@ from pinns.numerics.piecewise import in_chunks
 from pinns.problems.constants import Constants, Named
 from pinns.problems.tracks.problem import RideProblem
 from pinns.problems.tracks.reading import TrackOptions
-from pinns.problems.tracks.track import Track
+from pinns.problems.tracks.track import WINDOW_CELLS, Track
 from pinns.problems.tracks.train import (
     FINISHED,
     FREE,
@@ -50,12 +49,6 @@ from pinns.problems.tracks.train import (
 from pinns.references.ride import classical_ride
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.stage import Stage
-
-WINDOW_CELLS = 512  # of the track, which a window may cross: a few for each of its points
-SHORT_RIDE = 12  # paces. For a longer one, windows in time crawl over ranges, as the trains drift apart.
-SWEEP_RESIDUAL = 0.05  # of the tolerance
-SWEEP_PHASES = [{"optimizer": "gauss_newton", "steps": 6, "redraw": 2, "round": 2}]
-SWEEP_END = "every train is at its end"
 
 
 class TrackPINN(ODEPINN):
@@ -100,7 +93,7 @@ class TrackPINN(ODEPINN):
         observed: Further columns of the measurements, each a formula in t, distance, v and the constants.
     """
 
-    sweeps = False  # whether the windows run along the track, and not in time
+    sweep: ByDistance | None = None  # it takes the place of the windows in time
     starts: Tensor | None = None  # the start on each track of a family
 
     def __init__(
@@ -181,8 +174,9 @@ class TrackPINN(ODEPINN):
         self.track, self.s0 = self.problem.track, self.problem.s0
         self._choose_geometry(geometry, surrogate_phases)
         self.start["u"] = float(self.geometry.place(self.geometry.scalar(self.s0)))
-        if ranges and self.marches and self.keep("sweeps", self._needs_sweep):
-            self._prepare_sweep(phases)
+        decide = partial(needs_sweep, self._train(self.problem.forces, {}), self.problem, self.constants, self.t_end)
+        if ranges and self.marches and self.keep("sweeps", decide):
+            self._go_by_distance(phases)
         else:
             speed, pace = self.problem.speed, self.problem.pace
             self.set_scales([speed / self.track.length, speed / (3 * pace)], pace)
@@ -198,13 +192,22 @@ class TrackPINN(ODEPINN):
         elif choice == "exact":
             self.geometry = Geometry(track)
         elif self.fits_surrogate:
-            size = Size(*self.keep("surrogate", lambda: tuple(size_for(track, self.tolerance / 10))))
+            size = Size(*self.keep("surrogate", lambda: tuple(size_for(track, self.tolerance))))
             self.geometry = Surrogate(track, size).requires_grad_(False)
             self.surrogate_phases = tuple(Phase.of(each) for each in phases or surrogate.usual_phases(size))
         else:
             saved = self.keep("geometry", lambda: _read_surrogate(choice, track))
             self.geometry = Surrogate(track, Size(*saved["size"])).requires_grad_(False)
             self.surrogate.net.weights.copy_(saved["weights"])
+
+    def _go_by_distance(self, phases: PhaseSettings | None) -> None:
+        require(not isinstance(self.geometry, Surrogate), "over ranges a whole ride needs geometry: exact")
+        self.sweep = sweep = ByDistance(self)
+        self.start, self.horizon = dict.fromkeys(sweep.flows, 0.0), sweep.horizon
+        if not self.network and (self.width, self.depth) == (None, None):
+            self.network, self.first_damping = sweep.network, 1e-13
+            self.phases = tuple(Phase.of(each) for each in phases or sweep.phases)
+        self.set_scales(sweep.scales, sweep.pace)
 
     @property
     def surrogate(self) -> Surrogate:
@@ -241,8 +244,7 @@ class TrackPINN(ODEPINN):
         return self._train(forces, stops)
 
     def _train(self, forces: Mapping[str, Term], stops: Mapping[str, Term]) -> Train:
-        problem = self.problem
-        return Train(self.geometry, forces, stops, problem.sections, problem.offsets, problem.speed)
+        return self.problem.train(self.geometry, forces, stops)
 
     def _motion(self, train: Train, t: Tensor, y: Tensor, c: Named) -> Motion:
         return train.motion(t, self.geometry.distance(y[0]), y[1], {**UNTRACKED, **c})
@@ -267,17 +269,16 @@ class TrackPINN(ODEPINN):
         return self.geometry.blend(on_device_of(like, self.starts), c, like)
 
     def first_state(self, points: Tensor) -> Tensor:
-        if self.sweeps:
-            return self._sweep(self._train({}, {})).first_state(points)
+        if self.sweep:
+            return self.sweep.first_state(points)
         place, v = super().first_state(points)
         if self.starts is not None:
             place = place + (self.start_at(self.constants(points)) - self.s0) / self.geometry.length
         return torch.stack([place, v])
 
     def mode_rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
-        if self.sweeps:
-            sweep = self._sweep(self.equation)
-            return sweep.rates(t, y - sweep.potential(t, c), c)
+        if self.sweep:
+            return self.sweep.rates(t, y, c)
         rates = self.rates(t, y, c)
         if c.get("grip", FREE) == FREE:
             return rates
@@ -288,8 +289,8 @@ class TrackPINN(ODEPINN):
         return train.guards(self._motion(train, t, y, c))
 
     def launch(self, arrival: HandOver) -> HandOver:
-        if self.sweeps:
-            return self._launch_sweep(arrival)
+        if self.sweep:
+            return self.sweep.launch(arrival)
         if self.constants.ranges or not self.marches:
             return self._launch_untracked(arrival)
         if arrival.mode and not arrival.event:
@@ -311,28 +312,16 @@ class TrackPINN(ODEPINN):
 
     @torch.no_grad()
     def allowed_span(self, start: float, span: float) -> float:
+        if self.sweep:
+            return self.sweep.allowed_span(start, span)
         stride, train, onward = self.track.stride(WINDOW_CELLS), self._train({}, {}), self.window.exit
         assert onward is not None
-        if self.sweeps:
-            members = self.swept.samples()
-            members[0] = start
-            span = min(span, self.pace / 32 + 3 * start)  # a train that sets off from rest is not smooth in distance
-            span = min(span, *(stride(self.s0 + start + offset) for offset in train.offsets))
-            return self._sweep(self.equation).longest_span(start, span, members, self.state(members)[0])
         place, v = onward.state
         s = float(self.geometry.distance(self.geometry.scalar(place)))
         return min(span, longest_step(train, stride, s, v, self.constants.fixed["g"]))
 
     def allowed_residual(self, span: float, asked: float | None) -> float:
-        if not self.sweeps:
-            return super().allowed_residual(span, asked)
-        # What is hard across the ranges gets no easier in a shorter window, so shortening must soon come to an end.
-        return (asked or SWEEP_RESIDUAL * self.tolerance) * max(1, self.pace / 3 / span, (self.pace / 16 / span) ** 4)
-
-    def default_network(self) -> Description:
-        if self.sweeps and (self.width, self.depth) == (None, None):
-            return network_for(self.constants)
-        return super().default_network()
+        return self.sweep.allowed_residual(span, asked) if self.sweep else super().allowed_residual(span, asked)
 
     # The surrogate, in stage zero.
 
@@ -357,76 +346,16 @@ class TrackPINN(ODEPINN):
     def residuals(self, condition: str, points: Tensor) -> dict[str, Tensor]:
         if condition == "track":
             return self.surrogate.misfit(points[0], surrogate.LAMBDA_DRDU, surrogate.LAMBDA_TZ)
-        if self.sweeps:
-            return self._sweep(self.equation).residuals(self.window, points)
-        return super().residuals(condition, points)
-
-    # Ranges by distance.
-
-    def _needs_sweep(self) -> bool:
-        """Windows in time suit a short ride on which nothing happens, and trains that swing to and fro."""
-        if self.problem.sections or self.problem.family:
-            return True
-        train = self._train(self.problem.forces, {})
-        settings = self.constants.extremes()
-        rides = [classical_ride(train, self.track, self.s0, self.t_end, c, rtol=1e-6) for c in settings]
-        if any(ride.outcome or (ride.turns and c["friction"]) for ride, c in zip(rides, settings, strict=True)):
-            return True
-        forward = all(leg.mode["direction"] > 0 for ride in rides for leg in ride.legs)
-        return forward and self.t_end > SHORT_RIDE * self.problem.pace
-
-    def _prepare_sweep(self, phases: PhaseSettings | None) -> None:
-        problem, settings = self.problem, self.constants.extremes()
-        require(
-            min(c["v0"] for c in settings) >= 0,
-            "over ranges a whole ride must set off forward, so v0 cannot be negative",
-        )
-        moving_start = (
-            self.starts is not None and float(self.starts.max() - self.starts.min()) > 1e-9 * self.track.length
-        )
-        require(
-            not (moving_start and problem.sections), "the start moves against the sections over these ranges; use u0: 0"
-        )
-        require(not isinstance(self.geometry, Surrogate), "over ranges a whole ride needs geometry: exact")
-        self.sweeps, self.handed_on = True, dict[bytes, tuple[int, Tensor]]()
-        if not self.network and (self.width, self.depth) == (None, None):
-            self.first_damping = 1e-13
-            self.phases = tuple(Phase.of(each) for each in phases or SWEEP_PHASES)
-        self.start = dict.fromkeys(flows(problem.sections), 0.0)
-        self.horizon = max(each.length - problem.start_on(each) for each in problem.tracks)
-        if self.track.closed:
-            self.horizon = 2 * problem.speed * self.t_end  # farther than any train gets
-        require(self.horizon > 0, "the train starts at the end of the track")
-        pace, speed = problem.pace * problem.speed, problem.speed
-        losses = [
-            c["friction"] * c["g"] + (c["drag_linear"] + c["drag_quadratic"] * speed) * speed / c["mass"]
-            for c in settings
-        ]
-        scale = max(losses[0], 0.01 * settings[0]["g"])
-        self.set_scales([scale] * len(self.start), pace)
-
-    def _sweep(self, train: Train) -> Sweep:
-        return Sweep(train, self.geometry, self.constants, self.start_at)
-
-    @property
-    def swept(self) -> Swept:
-        return Swept(self._sweep(self.equation), self.timeline.windows, self.t_end)
-
-    def _launch_sweep(self, arrival: HandOver) -> HandOver:
-        end = self.window.end
-        is_over = end >= self.horizon or (len(self.timeline.windows) % 8 == 0 and self.swept.is_over())
-        return HandOver(arrival.state, self._sweep(self.equation).mode_at(end), None, SWEEP_END if is_over else None)
+        return self.sweep.residuals(points) if self.sweep else super().residuals(condition, points)
 
     # The solution.
 
     def state(self, points: Tensor) -> Tensor:
-        if self.sweeps:
-            return self._sweep(self.equation).state(self.timeline.windows, points, self.handed_on)
-        return super().state(points)
+        return self.sweep.state(points) if self.sweep else super().state(points)
 
     def travel(self, points: Tensor) -> Tensor:
         """The place and v [2, n] at points [t, then ranging constants; n]."""
-        return self.swept.by_time(points) if self.sweeps else self.state(points)
+        return self.sweep.rides.by_time(points) if self.sweep else self.state(points)
 
     def forward(self, points: Tensor) -> Tensor:
         place, v = self.travel(points)
@@ -442,8 +371,8 @@ class TrackPINN(ODEPINN):
 
     def by_distance(self, distance: Tensor, members: Tensor, index: Tensor) -> Tensor:
         """t and v [2, n] on first reaching `distance` [n], for the columns `index` [n] of the points `members`."""
-        if self.sweeps:
-            return self.swept.by_distance(distance, members, index)
+        if self.sweep:
+            return self.sweep.rides.by_distance(distance, members, index)
         found = first_arrival(self.observe, [window.end for window in self.timeline.windows], distance, members, index)
         missed = distance[found[0].isnan()]
         if len(missed) and not self.constants.ranges:
@@ -453,20 +382,20 @@ class TrackPINN(ODEPINN):
         return found
 
     def solved(self) -> dict[str, tuple[float, float]]:
-        return self.domain if self.outcome == STOPPED or self.sweeps else super().solved()
+        return self.domain if self.outcome == STOPPED or self.sweep else super().solved()
 
     def is_complete(self) -> bool:
-        return bool(self.outcome) if self.sweeps else super().is_complete()
+        return bool(self.outcome) if self.sweep else super().is_complete()
 
     def may_change(self) -> dict[str, int]:
         changes = super().may_change() | {"heartline": 0}
-        return {name: way for name, way in changes.items() if not (self.sweeps and name == "t_end")}
+        return {name: way for name, way in changes.items() if not (self.sweep and name == "t_end")}
 
     # The check.
 
     def ride(self, c: Mapping[str, float]) -> Ride:
-        if self.sweeps:
-            return self.swept.ride(c)
+        if self.sweep:
+            return self.sweep.rides.ride(c)
 
         def state(t: np.ndarray) -> np.ndarray:
             place, v = in_chunks(self.state, self.constants.points(c, torch.from_numpy(t)))
@@ -480,9 +409,6 @@ class TrackPINN(ODEPINN):
                 legs.append(Leg(window.start, window.end, UNTRACKED | window.entry.mode, window.entry.event))
         return Ride(state, legs, self.window.end, self.outcome)
 
-    def stalls(self, members: np.ndarray) -> np.ndarray:
-        return self.swept.stalls(members)
-
     def check(self) -> Outcome:
         if not (self.outcome or self.window.end):
             return Outcome(None)
@@ -491,11 +417,11 @@ class TrackPINN(ODEPINN):
             remedy = "Try geometry: exact, or a larger surrogate."
         elif not self.marches:
             remedy = "One network has its limits: try a larger width or a smaller t_end."
-        return check_ranges(self, remedy) if self.sweeps else check_ride(self, remedy)
+        return check_ranges(self, self.sweep.rides.stalls) if self.sweep else check_ride(self, remedy)
 
     def first_classical_event(self, c: dict[str, float]) -> tuple[float, str | None]:
         ride = classical_ride(self.equation, self.problem.own_track(c), self.s0, self.t_end, c, rtol=1e-6)
-        if self.sweeps:  # it holds those of the track, but no others
+        if self.sweep:  # it holds those of the track, but no others
             return ride.end, ride.outcome if ride.outcome not in (FINISHED, ROLLED_BACK, STOPPED) else None
         if ride.turns and c["friction"] and not ride.outcome:
             return ride.turns[0], TURNED

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinns.ansatz.geometry import SMALL, Size, Surrogate, size_for
+from pinns.ansatz.surrogate import SMALL, Size, Surrogate, size_for
 from pinns.errors import number
 from pinns.models.pinn import PINN
 from pinns.problems.tracks.reading import TrackOptions
@@ -15,7 +15,7 @@ LAMBDA_DRDU, LAMBDA_TZ = 1.0, 100.0
 
 
 def usual_phases(size: Size) -> PhaseSettings:
-    steps, round_ = (24, 2) if size.wide else (400, 20)
+    steps, round_ = (3, 3) if size.wide else (400, 20)
     return [{"optimizer": "gauss_newton", "steps": steps, "redraw": round_, "round": round_}]
 
 

@@ -13,7 +13,7 @@ from pinns.problems.tracks.reading import TrackOptions
 from pinns.problems.tracks.sections import read_sections
 from pinns.problems.tracks.sources import CHECK, Keep, kept_track, make_source
 from pinns.problems.tracks.track import Track
-from pinns.problems.tracks.train import FRICTIONS, Term, drag, gravity
+from pinns.problems.tracks.train import FRICTIONS, Term, Terrain, Train, drag, gravity
 
 COLUMNS = ("x", "y", "z", "lat", "lon", "roll", "distance", "t", "v")
 LEAST_STEEPNESS = 0.1  # for the pace, which would have no end on level track
@@ -63,6 +63,9 @@ class RideProblem:
         self.offsets = _offsets(cars, car_spacing, shortest)
         self.speed, self.pace = self._scales(settings)
         self._own_tracks: dict[tuple[float, ...], Track] = {}
+
+    def train(self, terrain: Terrain, forces: Mapping[str, Term], stops: Mapping[str, Term]) -> Train:
+        return Train(terrain, forces, stops, self.sections, self.offsets, self.speed)
 
     def start_on(self, track: Track) -> float:
         if isinstance(self.u0, str):

@@ -16,6 +16,7 @@ from pinns.problems.tracks.frame import natural_left, turned, unit
 from pinns.problems.tracks.resampling import Curve, Knots, Splines, runs
 
 REGULAR = 0.02  # the least |dr/du|, as a share of the length, with which u can serve as the car's place
+WINDOW_CELLS = 512  # that a window of a fit may cross: a few for each of its points
 CORNER = 1e-3  # radians
 CORNER_MARGIN = 12  # cells on each side of a rounded corner, over which the spline's ringing dies down
 
