@@ -109,3 +109,18 @@ def test_the_highest_hill_that_the_lightest_train_clears():
 
     assert example["h"].item() == pytest.approx(brentq(slowest, 15, 30), abs=1e-3)
     assert metrics("runs/hill")["stalls"][0]["within"]["h"][1] == 30
+
+
+def test_a_resumed_sweep_over_a_family_of_tracks_is_the_same_bit_for_bit():
+    def model():
+        torch.manual_seed(0)
+        lift = {"kind": "lift", "start": 0, "end": 10, "speed": 3}
+        return TrackPINN({"x": "60*u", "z": "h*(1 - u)**2"}, sections=[lift], constants={"h": 5}, ranges={"h": [4, 6]})
+
+    whole, _ = fit(model(), "whole")
+    with pytest.raises(pinns.FitError, match="interrupted"):
+        fit(model(), "cut", max_epochs=3)
+    fit(model(), "cut", ckpt_path="cut/last.ckpt")
+    found = pinns.load("cut").by_distance(20, h=[4, 5, 6])
+    assert np.isfinite(found).all()
+    np.testing.assert_array_equal(found, whole.by_distance(20, h=[4, 5, 6]))

@@ -125,7 +125,7 @@ def test_a_narrow_bump_in_a_formula_turns_the_car():
 
 
 def test_the_check_does_not_share_the_fits_track(monkeypatch):
-    monkeypatch.setattr("pinns.problems.tracks.sources.FIT", Resolution(cells=16, tolerance=1, shortest=1))
+    monkeypatch.setattr("pinns.problems.tracks.sources.FIT", Resolution(cells=16, tolerance=1, shortest=0.1))
     with pytest.raises(FitError, match="DOP853 has the car rolled back"):
         fit(TrackPINN({"x": "100*u", "z": "exp(-((100*u - 20.3)/0.05)**2)"}, **FREE, v0=2, t_end=60))
 

@@ -65,9 +65,12 @@ class Sweep:
         return c["g"] * self.geometry.height_at(cars, c).mean(0)
 
     def first_state(self, points: Tensor) -> Tensor:
-        c, start = self.constants(points), torch.zeros_like(points[0])
-        energy = c["v0"] ** 2 / 2 + self.potential(start, c)
-        return self._entering(0.0, energy, c).expand(len(flows(self.train.sections)), -1)
+        energy = self._entering(self.mode_at(0.0), 0.0, self._initial(points), self.constants(points))
+        return energy.expand(len(flows(self.train.sections)), -1)
+
+    def _initial(self, points: Tensor) -> Tensor:
+        c = self.constants(points)
+        return c["v0"] ** 2 / 2 + self.potential(torch.zeros_like(points[0]), c)
 
     def residuals(self, window: Trajectory, points: Tensor) -> dict[str, Tensor]:
         """Below the distance, `points` has the rows of the energy at the window's start."""
@@ -109,9 +112,9 @@ class Sweep:
 
     # Sections.
 
-    def _entering(self, distance: float, energy: Tensor, c: Values) -> Tensor:
+    def _entering(self, mode: Values, distance: float, energy: Tensor, c: Values) -> Tensor:
         """The energy with which the train goes on from here."""
-        section = self.section(self.mode_at(distance)) if self.train.sections else None
+        section = self.section(mode)
         if section is None or section.kind != "lift":
             return energy
         return torch.maximum(energy, section.speed(c) ** 2 / 2 + self.potential(torch.full_like(energy, distance), c))
@@ -195,7 +198,8 @@ class Sweep:
             handed_on[key] = passed, energy
             inside = torch.cat([points[:1].clamp(window.start, window.end), points[1:]])
             energy = self._joined(window, energy, inside)
-            energy = torch.where(points[0] >= window.end, self._entering(window.end, energy, c), energy)
+            onward = self._entering(self.mode_at(window.end), window.end, energy, c)
+            energy = torch.where(points[0] >= window.end, onward, energy)
             passed += 1
         if len(handed_on) > REMEMBERED:
             del handed_on[next(iter(handed_on))]
@@ -204,15 +208,16 @@ class Sweep:
     def profile(self, windows: Sequence[Trajectory], members: Tensor, cell: float) -> Profile:
         """For `members` [1 + ranges, m], whose first row does not matter, on cells of about this length."""
         c, size = self.constants(members), members.shape[1]
-        origin, ends, energies = self.first_state(members)[0], [], []
+        origin, ends, energies = self._initial(members), [], []
         for window in (window for window in windows if window.end > window.start):
+            origin = self._entering(window.entry.mode, window.start, origin, c)
             finer = FINER_IN_SECTIONS if self.section(window.entry.mode) else 1
             cells = max(math.ceil(finer * (window.end - window.start) / cell), 2)
             nodes = torch.linspace(window.start, window.end, 2 * cells + 1, dtype=torch.float64, device=members.device)
             points = torch.cat([nodes.repeat(size)[None], members[1:].repeat_interleave(len(nodes), 1)])
             total = self._joined(window, origin.repeat_interleave(len(nodes)), points)
             kinetic = (total - self.potential(points[0], self.constants(points))).view(size, -1)
-            origin = self._entering(window.end, total.view(size, -1)[:, -1], c)
+            origin = total.view(size, -1)[:, -1]
             ends.append(nodes[2::2])
             energies.append(kinetic.unfold(1, 3, 2))
         finish = math.inf if self.geometry.closed else self.geometry.length_at(c) - self.start_at(c)

@@ -10,7 +10,8 @@ MOST_ITEMS = 8  # in one line
 
 def summary(facts: Mapping[str, Any], has_seats: bool) -> list[str]:
     turns = sum(event["event"] == TURNED for event in facts["events"])
-    ending = "{outcome} at t = {ride_time:.6g} s, {distance:.6g} m along the track from its start".format(**facts)
+    distance = round(facts["distance"], 6)
+    ending = f"{facts['outcome']} at t = {facts['ride_time']:.6g} s, {distance:z.6g} m along the track from its start"
     lines = [
         *_track(facts["track"]),
         ending + (f"; turned round {turns} time(s)" if turns else ""),

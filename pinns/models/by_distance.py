@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 from torch import Tensor
 
 from pinns.ansatz.geometry import Geometry
+from pinns.ansatz.surrogate import Surrogate
 from pinns.ansatz.sweep import Sweep, flows, network_for
 from pinns.ansatz.swept import Swept
 from pinns.ansatz.timeline import Timeline
@@ -47,7 +48,8 @@ def needs_sweep(train: Train, problem: RideProblem, constants: Constants, t_end:
     if any(ride.outcome or (ride.turns and c["friction"]) for ride, c in zip(rides, settings, strict=True)):
         return True
     is_forward = all(leg.mode["direction"] > 0 for ride in rides for leg in ride.legs)
-    return is_forward and t_end > SHORT_RIDE * problem.pace
+    is_exact = not isinstance(train.terrain, Surrogate)
+    return is_forward and is_exact and t_end > SHORT_RIDE * problem.pace
 
 
 class ByDistance:

@@ -240,7 +240,8 @@ class TrackPINN(ODEPINN):
         forces, stops = self.forces(), self.stops()
         if type(self).rates is not TrackPINN.rates:
             forces = forces | {"own rates": self._own_force}
-        stops = stops | {name: partial(self._own_guard, name) for name in self.guards(self.window.origin)}
+        any_state = self.window.origin.new_zeros(2, 1)
+        stops = stops | {name: partial(self._own_guard, name) for name in self.guards(any_state)}
         return self._train(forces, stops)
 
     def _train(self, forces: Mapping[str, Term], stops: Mapping[str, Term]) -> Train:
