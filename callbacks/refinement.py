@@ -19,7 +19,7 @@ class Refinement(Continuation):
 
     Fronts are a few cells wide, so finer meshes lower the viscosity. Real measurements may call for more than a mesh
     has. On the last mesh but one it is raised, and on the last it is lowered, for as long as that predicts sensors that
-    are left out better.
+    are left out better. That takes three sensors.
 
     Args:
         repeats: The most stages on a new mesh. Another viscosity gets half as many.
@@ -49,7 +49,7 @@ class Refinement(Continuation):
         if cells == meshes[-1]:
             return self._lower(model)
         finer = meshes[meshes.index(cells) + 1]
-        if finer < meshes[-1]:
+        if finer < meshes[-1] or not model.estimation.has_spare_sensors:
             return self._stage(model, finer, 0.0)
         return self._raise(model) or self._stage(model, finer, self._end_search())
 

@@ -125,6 +125,37 @@ def test_measurements_alone_correct_a_wrong_statement():
     assert not found["explained"] and "only guides" in found["warnings"][0]
 
 
+def test_one_sensor_is_enough_for_a_law_that_holds():
+    data = sensors("u", wave, [0.5], 2, 0.02)
+    stated = {"constants": {"c": 0.8}, "initial": "unknown", "boundary": {"left": "unknown"}}
+    solution, _ = fit(pinns.ShockPINN(**WAVE, **stated, measurements=data))
+    x = np.linspace(0, 1, 20)
+    assert np.abs(solution(1, x)[:, 0] - wave(1, x)).max() < 0.05
+
+
+def test_other_units_and_a_wild_value_change_little():
+    t, x, u = np.loadtxt(sensors("u", wave, [0.1, 0.35, 0.6, 0.9], 2, 0.02), delimiter=",", skiprows=1).T
+    u[33] = -999
+    np.savetxt("sensors.csv", np.c_[3600 * t, 5 + x / 1000, 1e6 * u], delimiter=",", header="t,x,u", comments="")
+    stated = {"constants": {"c": 0.8 / 3.6e6}, "x_range": [5, 5.001], "t_end": 7200, "measurements": "sensors.csv"}
+    solution, found = fit(pinns.ShockPINN(**WAVE | stated, initial="unknown", boundary={"left": "unknown"}))
+    x = np.linspace(0, 1, 20)
+    assert np.abs(solution(3600, 5 + x / 1000)[:, 0] / 1e6 - wave(1, x)).max() < 0.04
+    assert found["explained"] and "1 lone wild value" in found["warnings"][0]
+
+
+def test_a_queue_that_grows_from_an_unknown_edge():
+    def queue(t, x):  # a lane closes from t = 1 on
+        return np.where(x > 1 - 0.2 * (t - 1), 0.9, 0.3)
+
+    data = sensors("rho", queue, [0.1, 0.3, 0.5, 0.7, 0.9], 4, 0.01)
+    problem = {"law": "traffic", "initial": {"rho": 0.3}, "boundary": {"left": 0.3, "right": "unknown"}}
+    solution, _ = fit(pinns.ShockPINN(**problem, x_range=[0, 1], t_end=4, width=50, measurements=data))
+    x = np.linspace(0, 1, 200)
+    assert np.abs(solution(3, x)[:, 0] - queue(3, x)).mean() < 0.02
+    assert solution.function("right.rho", 3).value == pytest.approx(0.9, abs=0.03)
+
+
 def test_an_edge_that_waves_only_leave_is_undetermined():
     _, found = fit(wave_model(boundary="unknown"))
     assert found["undetermined"] == ["right.u"]

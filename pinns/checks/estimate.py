@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from pinns.ansatz.estimate.bands import Bands
-from pinns.ansatz.estimate.problem import FEWEST_SENSORS, Estimation
+from pinns.ansatz.estimate.problem import Estimation
 from pinns.checks import estimate_plots, fitting_plots
 from pinns.checks.outcome import Outcome
 from pinns.errors import InputError
@@ -29,18 +29,20 @@ AT_BOUND = 0.02  # of the bounds' span. The prior keeps a constant from the very
 def check_estimate(estimation: Estimation, bands: Bands, gain: float, predict: fitting_plots.Predict) -> Outcome:
     """`gain` is what the last stage won, for each reading."""
     data, sizes = estimation.data, bands.field.sizes
-    noise = {name: sizes[f"noise.{name}"] for name in estimation.names}
-    errors = _beyond_noise(estimation, bands.misfits, noise)
-    left = "sensors" if len(np.unique(estimation.readings.x)) >= FEWEST_SENSORS else "spans of time"
+    errors = _beyond_noise(bands, bands.misfits)
+    left = "sensors" if estimation.has_spare_sensors else "spans of time"
     outcome = Outcome(max(errors.values()), f"at {left} that were left out, relative to the spread of the measurements")
     outcome.errors = {f"left_out_{name}": error for name, error in errors.items()}
-    outcome.remedy = "Check the law, its constants and the units, or add sensors."
+    outcome.remedy = "Check the law, its constants and the units, give better first guesses, or add sensors."
     outcome.warnings = [
         f"the measurements' column {name!r} was left out; `observed` can name it" for name in data.left_out
     ]
+    if spikes := np.flatnonzero(~bands.sound).tolist():
+        t, x = data.places[:, spikes[0]]
+        outcome.warnings.append(f"{len(spikes)} lone wild value(s) were set aside, such as at t = {t:g}, x = {x:g}")
     covered = float(np.mean(bands.scores < 2))
     outcome.facts = {
-        "noise": noise,
+        "noise": bands.noise,
         "drift": {name: sizes[f"drift.{name}"] for name in estimation.statement.quantities},
         "viscosity": bands.posterior.rows.viscosity,
         "left_out_within_band": covered,
@@ -48,7 +50,7 @@ def check_estimate(estimation: Estimation, bands: Bands, gain: float, predict: f
     }
     widened = f", so all bands are widened {bands.widening:.2f} times" if bands.widening > 1.005 else ""
     outcome.lines = [
-        "noise: " + ", ".join(f"{size:.2g} in {name}" for name, size in noise.items()),
+        "noise: " + ", ".join(f"{size:.2g} in {name}" for name, size in bands.noise.items()),
         f"{covered:.0%} of the values left out lay within two standard errors{widened}",
     ]
     if not gain < UNSETTLED:
@@ -57,16 +59,16 @@ def check_estimate(estimation: Estimation, bands: Bands, gain: float, predict: f
         outcome.objections.append("the values left out lie far outside the band, so it cannot be trusted")
     _describe_functions(bands, outcome)
     _describe_constants(estimation, bands, outcome)
-    _hold_against_the_law(estimation, bands, noise, outcome)
+    _hold_against_the_law(estimation, bands, outcome)
     _add_results(estimation, bands, predict, outcome)
     return outcome
 
 
-def _beyond_noise(estimation: Estimation, misfits: np.ndarray, noise: dict[str, float]) -> dict[str, float]:
+def _beyond_noise(bands: Bands, misfits: np.ndarray) -> dict[str, float]:
     """For each quantity, the root mean square of the misfits that noise does not account for, over its spread."""
-    found = {}
-    for (name, own), spread in zip(estimation.data.columns.items(), estimation.spreads(), strict=True):
-        excess = np.mean(misfits[own] ** 2) - min(noise[name], spread) ** 2
+    found, estimation = {}, bands.estimation
+    for (name, own), spread in zip(estimation.data.columns.items(), estimation.spreads(bands.sound), strict=True):
+        excess = np.mean(misfits[own & bands.sound] ** 2) - min(bands.noise[name], spread) ** 2
         found[name] = float(np.sqrt(max(excess, 0)) / spread)
     return found
 
@@ -110,11 +112,11 @@ def _describe_constants(estimation: Estimation, bands: Bands, outcome: Outcome) 
             outcome.warnings.append(f"the measurements cannot determine {name}")
 
 
-def _hold_against_the_law(estimation: Estimation, bands: Bands, noise: dict[str, float], outcome: Outcome) -> None:
+def _hold_against_the_law(estimation: Estimation, bands: Bands, outcome: Outcome) -> None:
     """A state can be estimated with a law that holds only loosely. A function inside that law cannot."""
     try:
         misfits = _by_finite_volumes(estimation, bands) - estimation.readings.value
-        distance = max(_beyond_noise(estimation, misfits, noise).values())
+        distance = max(_beyond_noise(bands, misfits).values())
         finding = f"lies {distance:.2g} of their spread from the measurements"
     except (InputError, FloatingPointError) as error:
         distance, finding = np.nan, f"cannot be solved ({error})"
@@ -126,6 +128,8 @@ def _hold_against_the_law(estimation: Estimation, bands: Bands, noise: dict[str,
         outcome.objections.append(
             f"{finding}, so {' and '.join(inside)} cannot be trusted; check the law and the edges"
         )
+    elif not estimation.has_spare_sensors:
+        outcome.objections.append(f"{finding}, and there are too few sensors to check the estimate between them")
     else:
         outcome.warnings.append(f"{finding}: it only guides the estimate between the sensors")
 

@@ -103,10 +103,14 @@ class Estimation:
         formulas = self.observed.formulas
         return np.array([formulas[name](values) if name in formulas else values[name] for name in self.names])
 
+    @property
+    def has_spare_sensors(self) -> bool:
+        return len(np.unique(self.readings.x)) >= FEWEST_SENSORS
+
     def folds(self) -> list[np.ndarray]:
         """Masks of the readings that are left out together: whole sensors, or with too few of those, spans of time."""
-        places, number = np.unique(self.readings.x, return_inverse=True)
-        if len(places) < FEWEST_SENSORS:
+        number = np.unique(self.readings.x, return_inverse=True)[1]
+        if not self.has_spare_sensors:
             number = self.readings.t.argsort().argsort() * 2 * FOLDS // len(number)
         return [number % FOLDS == fold for fold in np.unique(number % FOLDS)]
 
@@ -200,9 +204,9 @@ class Estimation:
         field.take_over(before)
         return field
 
-    def spreads(self) -> np.ndarray:
+    def spreads(self, among: np.ndarray | bool = True) -> np.ndarray:
         """How much the readings of each quantity vary; if they do not, a share of their size."""
-        groups = [self.readings.value[self.readings.kind == kind] for kind in range(len(self.names))]
+        groups = [self.readings.value[own & among] for own in self.data.columns.values()]
         return np.array([max(values.std(), 1e-3 * np.abs(values).max()) or 1.0 for values in groups])
 
     @np.errstate(all="ignore")
