@@ -1,5 +1,6 @@
 """One decision each. A `Decision` shapes the fit and is part of its schedule; the others watch and save it."""
 
+from pinns.callbacks.adaptation import Adaptation
 from pinns.callbacks.calibration import Calibration
 from pinns.callbacks.continuation import Continuation, Decision, Plateau
 from pinns.callbacks.curriculum import Curriculum
@@ -19,6 +20,7 @@ from pinns.callbacks.tracking import Tracking
 from pinns.callbacks.windows import Windows
 
 __all__ = [
+    "Adaptation",
     "Calibration",
     "Continuation",
     "Curriculum",

@@ -53,7 +53,7 @@ class Calibration(Decision):
         if self._search is None:
             self._replay(model)
         if self.marching and self._trial is not None:
-            if not is_over and model.solved()["t"][1] < self._trial.until:
+            if not is_over and model.reached() < self._trial.until:
                 return None
             predicted = model.ranks.agree(model.predict_measurements())
             self.results.append((self._trial.values, torch.from_numpy(predicted)))

@@ -1,6 +1,7 @@
 """Collocation points for each time interval and each epsilon stage."""
 
 from pinns.datamodules.box import BoxDataModule
+from pinns.datamodules.cells import CellDataModule
 from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.interval import IntervalDataModule
 from pinns.datamodules.mesh import MeshDataModule
@@ -11,6 +12,7 @@ from pinns.datamodules.sweep import SweepDataModule
 
 __all__ = [
     "BoxDataModule",
+    "CellDataModule",
     "Collocation",
     "IntervalDataModule",
     "MeshDataModule",

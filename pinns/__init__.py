@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pinns.assembly import assemble, fit
     from pinns.errors import FitError, InputError
+    from pinns.models.equation import EquationPINN
     from pinns.models.estimate import EstimatePINN
     from pinns.models.ode import ODEPINN
     from pinns.models.pinn import PINN
@@ -26,6 +27,7 @@ HOMES = {
     "numerics.jets": ["Jet"],
     "numerics.networks": ["MLP"],
     "models.estimate": ["EstimatePINN"],
+    "models.equation": ["EquationPINN"],
     "models.ode": ["ODEPINN"],
     "models.ride": ["TrackPINN"],
     "models.shock": ["ShockPINN"],
@@ -37,6 +39,7 @@ __all__ = [
     "MLP",
     "ODEPINN",
     "PINN",
+    "EquationPINN",
     "EstimatePINN",
     "FitError",
     "InputError",

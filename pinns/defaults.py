@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from pinns import callbacks, datamodules
+from pinns.models.equation import EquationPINN
 from pinns.models.estimate import EstimatePINN
 from pinns.models.ode import ODEPINN
 from pinns.models.pinn import PINN
@@ -30,6 +31,8 @@ def default_data(model: PINN) -> datamodules.Collocation:
         return datamodules.IntervalDataModule(sampling="rising" if model.classic else "ends")
     if isinstance(model, TrackSurrogate):
         return datamodules.SurrogateDataModule()
+    if isinstance(model, EquationPINN):
+        return datamodules.CellDataModule()
     return datamodules.BoxDataModule()
 
 
@@ -46,4 +49,6 @@ def default_schedule(model: PINN) -> list[callbacks.Decision]:
     if isinstance(model, ODEPINN):
         intervals = max(round(model.t_end / model.pace), 3)
         return [callbacks.Curriculum(intervals, patience=1, gain=0.3)]
+    if isinstance(model, EquationPINN):
+        return [callbacks.Adaptation()]
     return [callbacks.Plateau()]

@@ -127,6 +127,10 @@ class PINN(Configured, Engine):
         """The part of the domain on which the solution may be asked for."""
         return self.domain
 
+    def reached(self) -> float:
+        """The value of the first coordinate, as a rule time, up to which a march will not change the solution again."""
+        return next(iter(self.solved().values()))[1]
+
     def is_complete(self) -> bool:
         """Whether the solution reaches as far as it should."""
         return self.solved() == self.domain

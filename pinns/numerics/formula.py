@@ -80,6 +80,22 @@ def check_name(name: object, taken: Iterable[str] = ()) -> None:
     require(name not in (*FUNCTIONS, *taken), f"the name {name!r} is already taken; choose another")
 
 
+def parse(given: str | float, label: str) -> ast.expr:
+    text = str(given)
+    require(
+        len(text) <= limits.FORMULA_LENGTH,
+        f"{label} is longer than {limits.FORMULA_LENGTH:,} characters; give it as a table instead",
+    )
+    source = " ".join(text.replace("^", "**").replace("−", "-").split())
+    require("#" not in source, f"{label}: '#' is not arithmetic")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        reason = getattr(error, "msg", "too deeply nested")
+        raise InputError(f"{label}: cannot read {text[:80]!r} ({reason}); write products as 2*x") from None
+
+
 class Formula:
     """`text` as a function of `names`. `label` says in messages where the text came from.
 
@@ -91,18 +107,7 @@ class Formula:
         self, text: str | float, names: Iterable[str], label: str = "formula", smooth: Iterable[str] = ()
     ) -> None:
         self.text, self.names, self.label, self.smooth = str(text), list(names), label, list(smooth)
-        require(
-            len(self.text) <= limits.FORMULA_LENGTH,
-            f"{label} is longer than {limits.FORMULA_LENGTH:,} characters; give it as a table instead",
-        )
-        source = " ".join(self.text.replace("^", "**").replace("−", "-").split())
-        require("#" not in source, f"{label}: '#' is not arithmetic")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self._tree = ast.parse(source, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            reason = getattr(error, "msg", "too deeply nested")
-            raise InputError(f"{label}: cannot read {self.text[:80]!r} ({reason}); write products as 2*x") from None
+        self._tree = parse(text, label)
         self._on_tensors = self._compile(self._tree, tensors=True)
         self._on_arrays = self._compile(self._tree, tensors=False)
         self.uses = self._names_in(self._tree)

@@ -14,6 +14,7 @@ from pinns.training.steppers.first_order import Adam, FirstOrder
 from pinns.training.steppers.gauss_newton import GaussNewtonStepper
 from pinns.training.steppers.lbfgs import LBFGS
 from pinns.training.steppers.output_layer import OutputLayerStepper
+from pinns.training.steppers.splines import SplineStepper
 
 PhaseSettings = list[dict]  # bare, or the parser would itself build the classes that they name
 STEPPERS: dict[str, type[Stepper]] = {
@@ -22,6 +23,7 @@ STEPPERS: dict[str, type[Stepper]] = {
     "adam": Adam,
     "lbfgs": LBFGS,
     "output_layer": OutputLayerStepper,
+    "spline_gauss_newton": SplineStepper,
 }
 # Any phase may hold these, whether or not its stepper has a use for them.
 COMMON_KEYS = ("optimizer", "steps", "redraw", "round", "lr", "history")

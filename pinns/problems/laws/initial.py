@@ -12,7 +12,7 @@ from pinns.errors import number, one_of, require
 from pinns.io.tables import Columns, read_table
 from pinns.numerics.arrays import Array, stack, where
 from pinns.numerics.formula import Formula
-from pinns.problems.laws.functions import Polyline, require_cover, sorted_columns
+from pinns.problems.functions import Polyline, require_cover, sorted_columns
 from pinns.problems.laws.law import Names
 
 Value = float | str

@@ -10,9 +10,9 @@ from pinns.io.tables import Columns
 from pinns.numerics.arrays import Array, where
 from pinns.numerics.formula import Formula, check_name
 from pinns.numerics.scope import Scope
+from pinns.problems.functions import Functions, Keep, TableFunction, make_functions
 from pinns.problems.laws.builtin import make_law
 from pinns.problems.laws.edges import Edge, make_edges
-from pinns.problems.laws.functions import Functions, Keep, TableFunction, make_functions
 from pinns.problems.laws.initial import Initial, Pieces, Tabulated, Value, read_initial
 from pinns.problems.laws.law import FormulaLaw, Law, Names
 

@@ -1,4 +1,4 @@
-"""Named functions of x or of t, such as a bed or a hydrograph: formulas, or tables joined by straight lines."""
+"""Named functions of the coordinates, such as a bed or a hydrograph: formulas, or tables joined by straight lines."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -56,6 +56,10 @@ class Functions(dict[str, Formula | TableFunction]):
         return found & {"x", "t"}
 
 
+def is_table(text: str | float) -> bool:
+    return bool(_FILE.fullmatch(str(text)))
+
+
 def make_functions(
     given: Mapping[str, str | float],
     constants: Sequence[str],
@@ -64,15 +68,15 @@ def make_functions(
     keep: Keep,
     columns: Columns,
 ) -> Functions:
-    """A formula may use x, t, the constants and other functions, but no variable."""
+    """A formula may use the coordinates, the constants and other functions, but no variable."""
     require(len(given) <= limits.FUNCTIONS, f"more than {limits.FUNCTIONS} functions")
     made: dict[str, Formula | TableFunction] = {}
     for name, text in given.items():
-        check_name(name, ["x", "t", *taken])
-        if _FILE.fullmatch(str(text)):
+        check_name(name, [*domain, *taken])
+        if is_table(text):
             made[name] = _from_table(name, str(text), domain, keep, columns)
         else:
-            own = ["x", "t", *constants]  # diff of other functions here would double the work at each link
+            own = [*domain, *constants]  # diff of other functions here would double the work at each link
             made[name] = Formula(text, [*own, *given], f"functions.{name}", smooth=own)
     ordered = Functions()
     while len(ordered) < len(made):
@@ -86,17 +90,18 @@ def make_functions(
 def _from_table(name: str, path: str, domain: Domain, keep: Keep, columns: Columns) -> TableFunction:
     def read() -> Tensor:
         table = read_table(path, columns)
-        axes = [axis for axis in ("x", "t") if table.has(axis)]
+        axes = [axis for axis in domain if table.has(axis)]
         require(
             len(axes) == 1,
-            f"functions.{name}: {path} needs a column {name} and either a column x or a column t; "
+            f"functions.{name}: {path} needs a column {name} and a column for one of {', '.join(domain)}; "
             f"its header is {table.names or 'missing'}",
         )
         numbers = sorted_columns(table, [axes[0], name])
-        return torch.cat([numbers, torch.full_like(numbers[:1], axes == ["t"])])  # the last row marks a table in t
+        which_axis = torch.full_like(numbers[:1], list(domain).index(axes[0]))
+        return torch.cat([numbers, which_axis])
 
     numbers = keep(f"functions.{name}", read)
-    axis = "t" if numbers[2, 0] else "x"
+    axis = list(domain)[int(numbers[2, 0])]
     require_cover(path, axis, numbers[0].numpy(), domain[axis])
     return TableFunction(axis, numbers[:2])
 
@@ -117,8 +122,7 @@ def sorted_columns(table: Table, names: Sequence[str]) -> Tensor:
 
 def require_cover(path: str, axis: str, places: np.ndarray, ends: tuple[float, float]) -> None:
     cell = min(np.diff(places).max(), 0.05 * (places[-1] - places[0]))  # cell centres stop short of the edges
-    wanted = f"x_range {list(ends)}" if axis == "x" else f"0 to t_end = {ends[1]:g}"
     require(
         places[0] - cell <= ends[0] and ends[1] <= places[-1] + cell,
-        f"{path} covers {axis} from {places[0]:g} to {places[-1]:g}, which is less than {wanted}",
+        f"{path} covers {axis} from {places[0]:g} to {places[-1]:g}, but the problem spans {ends[0]:g} to {ends[1]:g}",
     )

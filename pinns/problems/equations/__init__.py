@@ -1,0 +1,1 @@
+"""Differential equations that are given as formulas."""

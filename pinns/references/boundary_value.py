@@ -1,0 +1,120 @@
+"""An ODE with conditions at several places, by SciPy's solve_bvp.
+
+That solver needs smooth rates, and conditions on its two ends. So the domain is cut at each jump in the data and at
+each inner condition, and the pieces are solved side by side on [0, 1]. Its tolerance is partly absolute, so it gets the
+state in units of its size.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pinns.problems.equations.problem import Grid, Problem
+from pinns.references.explicit import Explicit
+
+OFF_AXIS = 1e-6  # of the span: how far the solver stays from an end at which the equations are singular
+INSIDE = 1e-10  # of a piece: data that jump at its ends are taken this far within it
+MOST_PIECES = 25
+MOST_NODES = 20_000
+ROUGH, GRADUALLY = 1e-3, np.geomspace(1e-3, 1, 12).tolist()
+TOLERANCES = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
+
+
+def applies(problem: Problem) -> bool:
+    if len(problem.box) != 1 or problem.periodic[0]:
+        return False
+    explicit, conditions = Explicit(problem, 0), problem.posing.conditions
+    known = all(symbol in explicit.lower + explicit.highest for each in conditions for symbol in each.symbols)
+    return known and len(conditions) == len(explicit.lower) and explicit.exists()
+
+
+def solutions(problem: Problem, grid: Grid, tolerance: float) -> Iterator[np.ndarray]:
+    pieces = Pieces(problem)
+    solved = _rough(pieces, [1.0]) or _rough(pieces, GRADUALLY)
+    for tol in TOLERANCES:
+        solved = solved and pieces.solve(solved.x, pieces.state(solved.y), tol)
+        if not solved:
+            return
+        piece = (np.searchsorted(pieces.cuts, grid[0]) - 1).clip(0, len(pieces.spans) - 1)
+        on_grid = pieces.state(solved.sol((grid[0] - pieces.cuts[piece]) / pieces.spans[piece, 0]))
+        yield pieces.explicit.values(grid[0], on_grid[:, piece, np.arange(len(piece))])
+
+
+def _rough(pieces: "Pieces", shares: Sequence[float]) -> Any:
+    """Each solve mends one of these shares of what the first guess misses in the conditions."""
+    own, y = pieces.first_guess()
+    z = pieces.rescaled(y)
+    missed = pieces.misfits(0.0, z[:, 0], z[:, -1])
+    for share in shares:
+        if not (solved := pieces.solve(own, y, ROUGH, (1 - share) * missed)):
+            return None
+        own, y = solved.x, pieces.state(solved.y)
+    return solved
+
+
+class Pieces:
+    """The state y is [lower derivatives, pieces, n], and the solver's z is y in `units`, with its first two as one."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.explicit, self.conditions = problem, Explicit(problem, 0), problem.posing.conditions
+        ends, breaks = np.array(problem.box[0]), problem.features[0].breaks
+        places = [each.place[0] for each in self.conditions]
+        self.cuts = np.unique([*ends, *places, *(breaks if len(breaks) < MOST_PIECES else [])])
+        trial = self.explicit.rates(self.explicit.along(ends, np.ones((len(self.explicit.lower), 2))))
+        self.singular = ~np.isfinite(trial).all(0)
+        self.cuts[[0, -1]] += OFF_AXIS * np.ptp(ends) * self.singular * [1, -1]
+        self.spans = np.diff(self.cuts)[:, None]
+        self.units = np.ones((len(self.explicit.lower), 1, 1))
+
+    def places(self, own: np.ndarray) -> np.ndarray:
+        return self.cuts[:-1, None] + self.spans * own.clip(INSIDE, 1 - INSIDE)
+
+    def state(self, z: np.ndarray) -> np.ndarray:
+        return z.reshape(len(self.units), len(self.spans), -1) * self.units
+
+    def rescaled(self, y: np.ndarray) -> np.ndarray:
+        """Take the units from a state, and return its z."""
+        sizes = np.abs(y).max((1, 2))
+        per_span = np.array([self.spans.sum() ** -len(symbol.by) for symbol in self.explicit.lower])
+        self.units[:, 0, 0] = np.where(sizes > 0, sizes, per_span * ((sizes / per_span).max() or 1))
+        return (y / self.units).reshape(-1, y.shape[2])
+
+    def solve(self, own: np.ndarray, y: np.ndarray, tol: float, allowed: np.ndarray | float = 0.0) -> Any:
+        """SciPy's result, or None. `allowed` is what the misfits are to be."""
+        from scipy.integrate import solve_bvp
+
+        z, misfits = self.rescaled(y), partial(self.misfits, allowed)
+        with np.errstate(all="ignore"):
+            solved = solve_bvp(self.rates, misfits, own, z, tol=tol, bc_tol=np.inf, max_nodes=MOST_NODES)
+        return solved if solved.success else None
+
+    def rates(self, own: np.ndarray, z: np.ndarray) -> np.ndarray:
+        y = self.state(z)
+        rates = self.explicit.rates(self.explicit.along(self.places(own).ravel(), y.reshape(len(y), -1)))
+        return (rates.reshape(y.shape) * self.spans / self.units).reshape(z.shape)
+
+    def misfits(self, allowed: np.ndarray | float, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        starts, ends = self.state(starts), self.state(ends)
+        state = self.explicit.along(self.cuts, np.concatenate([starts, ends[:, -1:]], 1)[..., 0])
+        scope = self.problem.scope([self.cuts], state)
+        given = [each.residual(scope)[np.abs(self.cuts - each.place[0]).argmin()] for each in self.conditions]
+        return np.r_[given, ((starts[:, 1:] - ends[:, :-1]) / self.units).ravel()] - allowed
+
+    def first_guess(self) -> tuple[np.ndarray, np.ndarray]:
+        """Nodes in [0, 1], and straight lines between the values that the conditions give."""
+        marks = np.interp(self.problem.features[0].marks, self.cuts, np.arange(len(self.cuts))) % 1
+        near_axis = [abs(end - np.geomspace(OFF_AXIS, 0.009, 40)) for end in np.flatnonzero(self.singular)]
+        own = np.unique(np.concatenate([np.linspace(0, 1, 101), marks, *near_axis]).round(9))
+        y = np.zeros((len(self.units), len(self.spans), len(own)))
+        for row, symbol in enumerate(self.explicit.lower):
+            given = {}
+            for each in self.conditions:
+                if each.value and each.symbols == [symbol]:
+                    given[each.place[0]] = self.problem.on_grid(each.value, [np.array([each.place[0]])])[0]
+            if given:
+                y[row] = np.interp(self.places(own), *zip(*sorted(given.items()), strict=True))
+            elif symbol.by:
+                y[row] = np.gradient(y[row - 1] - y[row - 1, 0, 0], own, axis=1) / self.spans
+        return own, y
