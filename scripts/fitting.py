@@ -21,6 +21,7 @@ from scipy.optimize import least_squares
 
 import pinns
 from pinns import configs
+from pinns.checks.law_comparison import Reference
 from pinns.references.ride import classical_ride
 
 
@@ -71,6 +72,20 @@ def traffic() -> Case:
     return Case(pinns.ShockPINN, arguments, {"vmax": 1.3}, {"vmax": [0.5, 2]}, {"t": t, "x": x}, "rho", 0.01, classical)
 
 
+def river() -> Case:
+    """Manning's n from the depths at two gauges, against finite volumes on 200 cells."""
+    arguments = configs.read("flood")["model"]["init_args"]
+    model, times, gauges = pinns.ShockPINN(**arguments), np.linspace(600, 14_400, 24), np.array([3025.0, 7025.0])
+    del arguments["constants"]["manning"]
+
+    def classical(values: dict[str, float]) -> np.ndarray:
+        record = Reference(model.statement, model.constants.values() | values).volumes(times, 200)
+        return record.means[:, 0, (gauges // 50).astype(int)].ravel()
+
+    places = {"t": times.repeat(2), "x": np.tile(gauges, len(times))}
+    return Case(pinns.ShockPINN, arguments, {"manning": 0.03}, {"manning": [0.02, 0.1]}, places, "h", 0.02, classical)
+
+
 def ours(case: Case, values: np.ndarray) -> tuple[list[float], list[float]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         header = ",".join([*case.places, case.column])
@@ -95,12 +110,13 @@ def scipy(case: Case, values: np.ndarray) -> tuple[list[float], list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("case", choices=["speeds", "splits", "traffic"])
+    parser.add_argument("case", choices=["speeds", "splits", "traffic", "river"])
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first draw")
     parser.add_argument("--track", type=lambda path: str(Path(path).resolve()))
     given = parser.parse_args()
-    case = traffic() if given.case == "traffic" else ride(given.track, given.case == "splits")
+    laws = {"traffic": traffic, "river": river}
+    case = laws[given.case]() if given.case in laws else ride(given.track, given.case == "splits")
     exact, truth = case.classical(case.truth), np.array(list(case.truth.values()))
     for solver in (ours, scipy):
         results, seconds = [], []
