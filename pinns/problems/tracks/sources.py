@@ -59,7 +59,8 @@ def packed(knots: Knots) -> list[torch.Tensor]:
 
 
 def unpacked(saved: list[torch.Tensor]) -> Knots:
-    return Knots(*(part.numpy(force=True) for part in saved))
+    # Copies, since a view would dangle once ddp_spawn moves the saved tensors to shared memory.
+    return Knots(*(part.numpy(force=True).copy() for part in saved))
 
 
 class Formulas:
@@ -124,7 +125,7 @@ class Surveyed:
 
     def __init__(self, saved: Mapping[str, Any], closed: bool) -> None:
         self.saved, self.closed, self.constants = saved, closed, list[str]()
-        self.spline = BSpline(saved["knots"].numpy(), saved["coefficients"].numpy(), DEGREE)
+        self.spline = BSpline(saved["knots"].numpy().copy(), saved["coefficients"].numpy().copy(), DEGREE)
 
     def curve(self, c: Values) -> Curve:
         return self.spline
