@@ -51,14 +51,6 @@ def main() -> None:
             "With five cars and friction by load", pinns.TrackPINN, **ride, **train, friction=0.015, drag_quadratic=0.01
         )
         measure("Over mass × friction", pinns.TrackPINN, **ride, drag_quadratic=1, ranges=ranges)
-        measure(
-            "The same with five cars and friction by load",
-            pinns.TrackPINN,
-            **ride,
-            **train,
-            drag_quadratic=1,
-            ranges=ranges,
-        )
         measure("Its surrogate", pinns.TrackSurrogate, track=track)
 
 
