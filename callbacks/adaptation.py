@@ -8,7 +8,7 @@ from pinns.callbacks.continuation import Continuation
 
 from pinns import limits
 from pinns.ansatz.fields.field import Estimate
-from pinns.ansatz.fields.mesh import COARSEST_AIM, MARGIN, Mesh
+from pinns.ansatz.fields.mesh import COARSEST_AIM, FINEST_AIM, MARGIN, Mesh
 from pinns.checks.equation import distance_from_second_fit
 from pinns.models.equation import EquationPINN
 from pinns.training.stage import Stage
@@ -16,7 +16,6 @@ from pinns.training.steppers.splines import SplineStepper
 
 MARCHES = 4  # after the first
 LEAST_STRICTER, MOST_STRICTER = 3.0, 300.0  # from one march to the next
-UNRELATED = 0.1  # two marches this far apart show nothing of how the error falls
 BLOW_UP = 30  # times a variable's usual size
 ATTEMPTS = 30  # at one window
 FREE_ATTEMPTS = 12  # after these no cell is widened, so that the meshes cannot go round in a circle
@@ -95,11 +94,13 @@ class Adaptation(Continuation):
 
     def _stricter(self, model: EquationPINN) -> float | None:
         """A window's estimate cannot tell how far its error will grow later on. Two marches that agree can."""
+        if model.mesher.accuracy <= FINEST_AIM and model.march > 0:
+            return None
         if not model.is_complete():
             # Errors that an unstable state has amplified look like a blow-up, but a stricter march gets further.
-            sizes = np.array([window.scales.sizes for window in model.timeline.windows])
-            grew = len(model.domain) > 1 and (sizes[-1] > BLOW_UP * np.median(sizes[: len(sizes) // 2 + 1], 0)).any()
             reached = model.window.end - model.t_start
+            early = [each.scales.sizes for each in model.timeline.windows if each.start <= model.t_start + reached / 2]
+            grew = len(model.domain) > 1 and (model.window.scales.sizes > BLOW_UP * np.max(early, 0)).any()
             if not grew or reached < 1.02 * self.state.get("reached", 0):
                 return None
             self.state["reached"] = reached
@@ -107,10 +108,8 @@ class Adaptation(Continuation):
         distance = model.ranks.agree(distance_from_second_fit(model))
         if distance is None:
             return LEAST_STRICTER
-        gains = distance < self.state.get("distance", math.inf) / 2 or distance > UNRELATED
-        if distance <= model.tolerance or not gains or self.state["limited"] or model.network:
+        if distance <= model.tolerance or self.state["limited"] or model.network:
             return None
-        self.state["distance"] = distance
         return min(LEAST_STRICTER * distance / model.tolerance, MOST_STRICTER)
 
     def _again(self, model: EquationPINN) -> Stage | None:
@@ -163,8 +162,10 @@ class Adaptation(Continuation):
             earlier = frozen[-LOOK_BACK].end
             speeds_up = window.end - model.t_start > 10 * (earlier - model.t_start)
             needed = len(frozen) + LOOK_BACK * (model.t_end - window.end) / (window.end - earlier)
-            if (needed > limits.WINDOWS and not speeds_up and len(model.domain) > 1) or len(frozen) > limits.WINDOWS:
-                model.give_up(f"from {at} on, the solution would need over {limits.WINDOWS:,} windows", None)
+            most = limits.WINDOWS if len(model.domain) == 1 else limits.PDE_WINDOWS
+            crawls = needed > most and not speeds_up and len(model.domain) > 1  # an ODE may be in one of its bursts
+            if crawls or len(frozen) > most:
+                model.give_up(f"from {at} on, the solution would need over {most:,} windows", None)
         return bool(model.progress.note)
 
 

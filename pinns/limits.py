@@ -26,6 +26,7 @@ UNITS = 50_000  # of the moving form in one window
 KNOTS = 10_000_000  # the same in all its windows
 COORDINATES = 3  # of a system of equations
 VARIABLES = 100
+PDE_WINDOWS = 5_000
 ORDER = 8  # of a derivative
 CELLS = 2_000  # along one coordinate
 MATRIX_ENTRIES = 60_000_000  # in one step of a system's fit

@@ -13,6 +13,7 @@ from pinns.datamodules import BoxDataModule
 from scipy.special import ellipj, ellipk
 
 import pinns
+from pinns import configs
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 
@@ -33,6 +34,24 @@ def test_viscous_burgers():
     assert sharp / 1e-6 == pytest.approx(-152.00516, rel=1e-5)  # Basdevant et al. (1986)
     example["solve"](example["ViscousBurgers"](nu=0.03, width=8, steps=60, tolerance=1e-3), points=800, out="run")
     assert [stage["nu"] for stage in metrics()["stages"]] == [0.05, 0.03]
+
+
+def from_yaml(name, **changes):
+    return pinns.EquationPINN(**configs.read(str(EXAMPLES / name))["model"]["init_args"] | changes)
+
+
+def test_the_pendulum_in_yaml():
+    solution, _ = fit(from_yaml("pendulum.yaml", domain={"t": [0, 32]}))
+    t, k = np.linspace(0, 32, 500), math.sin(1.5)
+    np.testing.assert_allclose(solution(t)[:, 0], 2 * np.arcsin(k * ellipj(ellipk(k * k) - t, k * k)[0]), atol=1e-4)
+
+
+def test_viscous_burgers_in_yaml():
+    solution, found = fit(from_yaml("viscous_burgers.yaml", tolerance=1e-4))
+    points = np.stack(np.meshgrid([0.3, 0.6, 1], np.r_[np.linspace(-1, 1, 41), 0.002, 0.01])).reshape(2, -1)
+    cole_hopf = runpy.run_path(str(EXAMPLES / "viscous_burgers.py"))["ViscousBurgers"]().reference(points, {})
+    np.testing.assert_allclose(solution(*points)[:, 0], cole_hopf, atol=1e-4)
+    assert "method of lines" in found["message"]
 
 
 class Decay(pinns.PINN):

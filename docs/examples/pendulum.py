@@ -11,7 +11,7 @@ import pinns
 class Pendulum(pinns.ODEPINN):
     def __init__(self, amplitude: float = 3.0, periods: float = 20.0):
         period = 4 * float(ellipk(math.sin(amplitude / 2) ** 2))
-        super().__init__(start={"angle": amplitude, "spin": 0.0}, t_end=periods * period, pace=1.0)
+        super().__init__(start={"angle": amplitude, "spin": 0.0}, t_end=periods * period)
 
     def rates(self, t, y, c):
         angle, spin = y

@@ -5,8 +5,7 @@ each inner condition, and the pieces are solved side by side on [0, 1]. Its tole
 state in units of its size.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def applies(problem: Problem) -> bool:
 
 def solutions(problem: Problem, grid: Grid, tolerance: float) -> Iterator[np.ndarray]:
     pieces = Pieces(problem)
-    solved = _rough(pieces, [1.0]) or _rough(pieces, GRADUALLY)
+    solved = pieces.solve(*pieces.first_guess(), ROUGH) or _gradually(pieces)
     for tol in TOLERANCES:
         solved = solved and pieces.solve(solved.x, pieces.state(solved.y), tol)
         if not solved:
@@ -42,12 +41,12 @@ def solutions(problem: Problem, grid: Grid, tolerance: float) -> Iterator[np.nda
         yield pieces.explicit.values(grid[0], on_grid[:, piece, np.arange(len(piece))])
 
 
-def _rough(pieces: "Pieces", shares: Sequence[float]) -> Any:
-    """Each solve mends one of these shares of what the first guess misses in the conditions."""
+def _gradually(pieces: "Pieces") -> Any:
+    """From a state of zero, with the conditions turned on step by step."""
     own, y = pieces.first_guess()
-    z = pieces.rescaled(y)
-    missed = pieces.misfits(0.0, z[:, 0], z[:, -1])
-    for share in shares:
+    y = np.zeros(y.shape)
+    missed = pieces.misfits(y[..., 0], y[..., -1])
+    for share in GRADUALLY:
         if not (solved := pieces.solve(own, y, ROUGH, (1 - share) * missed)):
             return None
         own, y = solved.x, pieces.state(solved.y)
@@ -84,10 +83,18 @@ class Pieces:
     def solve(self, own: np.ndarray, y: np.ndarray, tol: float, allowed: np.ndarray | float = 0.0) -> Any:
         """SciPy's result, or None. `allowed` is what the misfits are to be."""
         from scipy.integrate import solve_bvp
+        from scipy.optimize import approx_fprime
 
-        z, misfits = self.rescaled(y), partial(self.misfits, allowed)
+        z = self.rescaled(y)
+        ends = np.r_[z[:, 0], z[:, -1]]
+        slopes = approx_fprime(ends, lambda both: self.misfits(*np.split(both, 2)))
+        sizes = np.abs(np.atleast_2d(slopes)).sum(1)
+
+        def misfits(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+            return (self.misfits(starts, ends) - allowed) / np.where(sizes > 0, sizes, 1)
+
         with np.errstate(all="ignore"):
-            solved = solve_bvp(self.rates, misfits, own, z, tol=tol, bc_tol=np.inf, max_nodes=MOST_NODES)
+            solved = solve_bvp(self.rates, misfits, own, z, tol=tol, max_nodes=MOST_NODES)
         return solved if solved.success else None
 
     def rates(self, own: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -95,12 +102,12 @@ class Pieces:
         rates = self.explicit.rates(self.explicit.along(self.places(own).ravel(), y.reshape(len(y), -1)))
         return (rates.reshape(y.shape) * self.spans / self.units).reshape(z.shape)
 
-    def misfits(self, allowed: np.ndarray | float, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def misfits(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         starts, ends = self.state(starts), self.state(ends)
         state = self.explicit.along(self.cuts, np.concatenate([starts, ends[:, -1:]], 1)[..., 0])
         scope = self.problem.scope([self.cuts], state)
         given = [each.residual(scope)[np.abs(self.cuts - each.place[0]).argmin()] for each in self.conditions]
-        return np.r_[given, ((starts[:, 1:] - ends[:, :-1]) / self.units).ravel()] - allowed
+        return np.r_[given, ((starts[:, 1:] - ends[:, :-1]) / self.units).ravel()]
 
     def first_guess(self) -> tuple[np.ndarray, np.ndarray]:
         """Nodes in [0, 1], and straight lines between the values that the conditions give."""

@@ -41,7 +41,7 @@ def _initial_value(problem: Problem, grid: Grid, tolerance: float) -> Iterator[n
         return explicit.rates(explicit.along(np.array([at]), y[:, None]))[:, 0]
 
     integrator = choose_integrator(partial(rates, (stops[0], stops[-1])), stops, start)
-    for rtol in (1e-7, 1e-9, 1e-11, 1e-13):
+    for rtol in (1e-8, 1e-10, 1e-11, 1e-13):
         if rtol > max(tolerance / 100, 1e-11):
             continue
         y, found = start, np.empty((len(start), len(times)))
