@@ -168,7 +168,7 @@ def test_stiff_kinetics_stay_positive():
 
 
 def test_a_blow_up_is_not_ok():
-    with pytest.raises(pinns.FitError, match="only part of the time span.*t = 1 "):
+    with pytest.raises(pinns.FitError, match=r"only part of the time span.*t = 1 "):
         fit(one({"t": [0, 2]}, "u' = u**2", {"t = 0": "u = 1"}, tolerance=0.1))
 
 
