@@ -154,9 +154,9 @@ def test_a_string():
 
 
 def test_neither_fit_nor_reference_misses_a_short_pulse():
-    solution, found = fit(one({"t": [0, 100]}, "u' = exp(-((t - 37)/1e-3)**2) + 1e-4*(t > 90)", {"t = 0": "u = 0"}))
+    solution, found = fit(one({"t": [0, 100]}, "u' = 1e3*exp(-((t - 37)/1e-3)**2) + (t > 90)", {"t = 0": "u = 1"}))
     assert solution([36, 38, 100])[:, 0] == pytest.approx(
-        np.array([0, 1, 1]) * 1e-3 * math.sqrt(math.pi) + [0, 0, 1e-3]
+        [1, 1 + math.sqrt(math.pi), 11 + math.sqrt(math.pi)], rel=1e-5
     )
     assert found["error"] < 1e-5
 
