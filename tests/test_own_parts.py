@@ -254,3 +254,29 @@ def test_a_stage_cannot_be_changed_in_place():
     with pytest.raises(InputError, match=r"return model.stage.changed\(rate="):
         fit(Decay(), schedule=[Doubling()], data=BoxDataModule(64), callbacks=[Meddling()])
     assert metrics()["status"] == "interrupted"
+
+
+class Magnets(pinns.TrackPINN):
+    def forces(self):
+        return super().forces() | {"magnets": lambda m, c: -1.5 * m.v * ((m.s > 40) & (m.s < 45))}
+
+
+def test_a_force_of_ones_own_may_jump():
+    """On level track, a drag of 1.5 v takes 1.5 m/s off the speed in each metre."""
+    solution, _ = fit(Magnets({"x": "100*u", "z": "0"}, drag_linear=0, drag_quadratic=0, v0=10, t_end=8))
+    assert solution(8.0)[0, 1] == pytest.approx(2.5, rel=1e-5)
+
+
+class Damped(pinns.Law):
+    variables = ("u",)
+
+    def flux(self, q, c):
+        return q * q / 2
+
+    def source(self, q, c):
+        return -q
+
+
+def test_a_source_that_names_no_quantity_is_refused():
+    with pytest.raises(InputError, match="source must return a dict"):
+        pinns.ShockPINN(Damped(), {"u": "sin(x)"}, [0, 1], 1)

@@ -256,6 +256,8 @@ def test_a_strangers_checkpoint(monkeypatch, capsys):
         (lambda c: c["pinns"].update(format=99), "format 99, newer"),
         (lambda c: c.pop("pinns"), "not written by pinns"),
         (lambda c: c["pinns"]["model"]["init_args"].update(law=foreign), "asks to import"),
+        (lambda c: c["pinns"]["model"]["init_args"].update(network=foreign, width=None), "asks to import"),
+        (lambda c: c["pinns"]["model"]["init_args"].update(phases=[{"optimizer": foreign}]), "asks to import"),
         (lambda c: c["pinns"]["model"]["init_args"].update(initial="/etc/hostname", breaks=None), "does not hold"),
         (lambda c: c["pinns"]["model"].update(foreign), "asks to import"),
     ]

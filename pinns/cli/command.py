@@ -184,7 +184,15 @@ def _refuse_misspelt_keys(request: Request) -> None:
 def _saved_config(contents: dict[str, Any], trust: bool) -> dict[str, Any]:
     """The checkpoint's own settings. Every class that they name is approved here, before the parser sees it."""
 
+    def approve_parts(value: Any) -> None:
+        if isinstance(value, dict) and "class_path" in value:  # the parser imports these, to validate them
+            import_class(value["class_path"], object)
+        if isinstance(value, dict | list):
+            for part in value.values() if isinstance(value, dict) else value:
+                approve_parts(part)
+
     def approved(description: dict[str, Any], base: type) -> dict[str, Any]:
+        approve_parts(description["init_args"])
         return {
             "class_path": class_path(import_class(description["class_path"], base)),
             "init_args": description["init_args"],

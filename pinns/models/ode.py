@@ -31,7 +31,7 @@ from pinns.training.phases import PhaseSettings
 
 RESIDUAL, RESIDUAL_OVER_RANGES = 1e-7, 5e-5
 BRIEF = 0.1  # of the pace: a shorter window adds less error, and so may have a larger residual
-SHORTEST = 1e-7  # of the pace: no window is shorter
+SHORTEST = 1e-10  # of the pace: short enough to be allowed the residual of a jump in the rates
 # Scales that follow the solution shrink with the window, so these two go by the time since the start instead:
 BRIEF_OF_ELAPSED, SHORTEST_OF_ELAPSED = 1e-5, 1e-13
 FIRST_INSTANT = 1e-9  # of the pace: the time that counts as elapsed at the start

@@ -13,7 +13,7 @@ import torch
 from pinns.errors import one_of, require
 from pinns.numerics.scope import Scope
 from pinns.problems.laws.builtin import Euler, ShallowWater
-from pinns.problems.laws.law import Law, Names
+from pinns.problems.laws.law import Law, Names, by_quantity
 from pinns.problems.laws.ramps import Ramps
 from pinns.problems.laws.statement import DIFF_STEP, Statement
 
@@ -156,7 +156,7 @@ class _OnTensors(Law):
         return found.numpy()
 
     def source(self, q: np.ndarray, c: Names) -> dict[str, np.ndarray]:
-        return {name: np.asarray(row) for name, row in self._call(self.law.source, q, c).items()}
+        return {name: np.asarray(row) for name, row in by_quantity(self._call(self.law.source, q, c)).items()}
 
     def conserved(self, values: np.ndarray, c: Names) -> np.ndarray:
         return self._call(self.law.conserved, values, c).numpy()

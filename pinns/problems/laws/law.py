@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pinns.errors import require
+from pinns.errors import InputError, require
 from pinns.io.configured import Configured
 from pinns.numerics.arrays import Array, stack
 from pinns.numerics.formula import Formula, check_name
@@ -79,3 +79,10 @@ def wave_speeds(flux: Callable[[Tensor], Tensor], q: Tensor) -> Tensor:
     """The eigenvalues [n, variables] of f'(q), complex for a system. States where f' is not finite give 0."""
     matrices = flux_jacobian(flux, q).nan_to_num(0, 0, 0).cpu()
     return matrices[:, 0] if len(q) == 1 else torch.linalg.eigvals(matrices)
+
+
+def by_quantity(source: object) -> dict[str, Array]:
+    """What a law's `source` returned."""
+    if not isinstance(source, dict):
+        raise InputError("law: source must return a dict by conserved quantity, such as {'u': -q[0]}")
+    return dict(source)

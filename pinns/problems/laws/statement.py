@@ -14,7 +14,7 @@ from pinns.problems.functions import Functions, Keep, TableFunction, make_functi
 from pinns.problems.laws.builtin import make_law
 from pinns.problems.laws.edges import Edge, make_edges
 from pinns.problems.laws.initial import Initial, Pieces, Tabulated, Value, read_initial
-from pinns.problems.laws.law import FormulaLaw, Law, Names
+from pinns.problems.laws.law import FormulaLaw, Law, Names, by_quantity
 
 DIFF_STEP = 1e-6  # of the domain: rounding and truncation then both stay near 1e-10
 
@@ -61,7 +61,7 @@ class Statement:
 
     def source(self, q: Array, c: Names) -> dict[str, Array]:
         """By conserved quantity; those left out have none."""
-        found = dict(self.law.source(q, c))
+        found = by_quantity(self.law.source(q, c))
         if self.sources:
             values = self.named(q, c)
             for name, formula in self.sources.items():
