@@ -22,6 +22,7 @@ NUDGE = 1e-7
 FRONT_VISCOSITY = 0.6  # in cells times the fastest speed, where the spline bends by its whole range in one cell
 RIPPLE_DAMPING = 1 / 24  # of the third difference, as in an upwind scheme of third order
 GENTLE_BEND = 0.02  # of the range; it rounds off the absolute value, for Gauss-Newton
+ROUGHEST = 0.5  # of the range. No front is rougher, and without a limit roughness could feed on itself
 QUARTERS = np.array([-3, -1, 1, 3]) / 8  # where in a cell the initial data are read
 
 
@@ -63,7 +64,7 @@ class Rows:
         means = (padded[..., 1:-3] + 4 * weights + padded[..., 3:-1]) / 6
         x = (mesh.centres + mesh.dx * QUARTERS[:, None]).ravel()
         initial = self.balance.initial(x).reshape(len(weights), len(QUARTERS), -1).mean(1)
-        rates = self._rates((padded[:, 1:] + padded[:, :-1]) / 2)
+        rates = self._rates((padded[:, 1:] + padded[:, :-1]) / 2, padded[:, 1:])
         expected = np.concatenate([initial[:, None], means[:, :-1] + mesh.dt * rates], 1)
         readings = self.readings
         return self.field.flattened(means - expected, self.predict(weights, readings.t, readings.x) - readings.value)
@@ -85,6 +86,7 @@ class Rows:
         on_faces = np.square(np.diff(mesh.padded(weights), 3))
         in_cells = (on_faces[..., 1:] + on_faces[..., :-1]) / 2
         in_cells[:, 1:] = (in_cells[:, 1:] + in_cells[:, :-1]) / 2
+        in_cells = np.minimum(in_cells, np.square(ROUGHEST * self.scale[:, None, None]))
         middle = x.clip(*mesh.faces[[3, -4]])
         near = np.array([self.predict(weights, t, middle + k * mesh.dx) for k in range(-3, 4)])
         return np.sqrt(self.field.flattened(in_cells, np.square(np.diff(near, 3, axis=0)).mean(0)))
@@ -96,10 +98,12 @@ class Rows:
         on_faces = _on_faces((padded[:, 1:] + padded[:, :-1]) / 2)
         self.gains = [edge.gain(on_faces[..., -edge.side], self.times) for edge in self.survey.edges]
 
-    def _rates(self, padded: np.ndarray) -> np.ndarray:
-        """Of the cell means [variables, steps, cells], from the weights in the middle of each step."""
+    def _rates(self, padded: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """Of the cell means [variables, steps, cells], from the weights in the middle of each step and at its end."""
         mesh, balance, q = self.mesh, self.balance, _on_faces(padded)
         flux = self._everywhere(balance.flux, q, mesh.faces) - self._diffusion(padded)
+        # In the middle of a step, a large viscosity would let the finest ripples flip sign rather than fade.
+        flux -= self.viscosity / mesh.dx * np.diff(later[..., 1:-1])
         for edge, gain in zip(self.survey.edges, self.gains, strict=True):
             if balance.statement.edges[edge.side].kind == "open":
                 in_last_cell = padded[..., 2:-2][..., -edge.side]
@@ -119,7 +123,7 @@ class Rows:
         return found.reshape(-1, *q.shape[1:])
 
     def _diffusion(self, padded: np.ndarray) -> np.ndarray:
-        """The viscous flux: the stage's own, more at a front to spread it over some cells, and some for ripples."""
+        """The mesh's own viscous flux, which spreads a front over some cells and damps ripples."""
         speed, rises = self.field.speed, np.diff(padded)
         bends = np.diff(rises)
         squares = np.square(bends / self.scale[:, None, None]).sum(0)
@@ -128,9 +132,7 @@ class Rows:
         for side, edge in enumerate(self.balance.statement.edges):
             if edge.kind == "open":  # upwind, or what enters there would be read off the inside
                 share[:, (1, -2)[side]] = 0.5
-        return (self.viscosity / self.mesh.dx + speed * share) * rises[..., 1:-1] - RIPPLE_DAMPING * speed * np.diff(
-            bends
-        )
+        return speed * (share * rises[..., 1:-1] - RIPPLE_DAMPING * np.diff(bends))
 
     def linearise(self, vector: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
         """The rows and their Jacobian, by differences. Weights that share no row are nudged together."""
