@@ -10,7 +10,7 @@ from pinns.training.stage import Stage
 LEAST_VISCOSITY = 0.25  # in cells times the fastest speed. Less is lost in what the mesh adds at fronts
 RATIO = 2.5  # between two viscosities that are tried
 MOST_VISCOSITY = 0.5  # in lengths times the fastest speed; the state is then all but level
-BETTER = 0.98  # more viscosity must bring the error at sensors left out down to this share
+BETTER = 0.98  # the first added viscosity must bring the error at sensors left out down to this share
 SETTLED = 5.0  # a gain in twice the logarithm of the likelihood that chance could give
 
 
@@ -59,7 +59,7 @@ class Refinement(Continuation):
     def _raise(self, model: EstimatePINN) -> Stage | None:
         mesh, speed = model.window.mesh, model.window.speed
         more = max(RATIO * model.stage["viscosity"], LEAST_VISCOSITY * speed * mesh.dx)
-        if self._is_best(model, BETTER) and more < MOST_VISCOSITY * speed * mesh.dx * mesh.cells:
+        if self._is_best(model) and more < MOST_VISCOSITY * speed * mesh.dx * mesh.cells:
             return self._stage(model, mesh.cells, more)
         return None
 
@@ -67,23 +67,24 @@ class Refinement(Continuation):
         mesh, viscosity = model.window.mesh, model.stage["viscosity"]
         if self.state["is_last"] or not (viscosity or self.state["best"]):
             return None
-        if not self._is_best(model, 1.0):
+        if not self._is_best(model):
             self.state["is_last"] = True
+            model.return_to_sizes(self.state["best"]["sizes"])  # with too little viscosity, drift passes for noise
             return self._stage(model, mesh.cells, self._end_search())
         if not viscosity:
             return None
         less = viscosity / RATIO
         return self._stage(model, mesh.cells, less if less > LEAST_VISCOSITY * model.window.speed * mesh.dx else 0.0)
 
-    def _is_best(self, model: EstimatePINN, margin: float) -> bool:
+    def _is_best(self, model: EstimatePINN) -> bool:
         """Whether this viscosity predicts better than those before it. If so, it is noted."""
         estimation, best = model.estimation, self.state["best"]
         misfits, _ = model.posterior.left_out(estimation.folds())
         error = float(np.abs(misfits / estimation.spreads()[estimation.readings.kind]).mean())
         model.note_errors({"left_out": error})
-        if best and not error < margin * best["error"]:
+        if best and not error < best["error"] * (1 if best["viscosity"] else BETTER):
             return False
-        self.state["best"] = {"error": error, "viscosity": model.stage["viscosity"]}
+        self.state["best"] = {"error": error, "viscosity": model.stage["viscosity"], "sizes": model.window.sizes}
         return True
 
     def _end_search(self) -> float:

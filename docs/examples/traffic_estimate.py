@@ -14,22 +14,31 @@ import numpy as np
 import pinns
 
 
-def estimate(t: np.ndarray, x: np.ndarray, at_sensors: np.ndarray, x_range: list[float], **settings) -> pinns.Solution:
-    """`at_sensors` are the speeds [t, x]. In a jam they travel against the traffic, all at about one speed c."""
-    crossing = (x_range[1] - x_range[0]) / t[-1]
+def wave_speed(t: np.ndarray, x: np.ndarray, at_sensors: np.ndarray) -> float:
+    """In a jam, changes travel against the traffic at about one speed. It is that which best aligns the sensors."""
+    changes = at_sensors - at_sensors.mean(0)
+
+    def mismatch(c: float) -> float:
+        earlier = [np.interp(t + (x[k + 1] - x[k]) / c, t, changes[:, k + 1]) for k in range(len(x) - 1)]
+        return np.square(np.transpose(earlier) - changes[:, :-1]).mean()
+
+    return min(-np.geomspace(1, 100, 200) * np.ptp(x) / t[-1], key=mismatch)
+
+
+def estimate(t: np.ndarray, x: np.ndarray, at_sensors: np.ndarray, x_range: list[float]) -> pinns.Solution:
+    """`at_sensors` are the speeds [t, x]."""
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder) / "sensors.csv"
         rows = np.c_[np.repeat(t, len(x)), np.tile(x, len(t)), at_sensors.ravel()]
         np.savetxt(table, rows, delimiter=",", header="t,x,speed", comments="")
         model = pinns.ShockPINN(
             law={"speed": "c*speed"},
-            unknown={"c": [-25 * crossing, 5 * crossing]},
+            constants={"c": wave_speed(t, x, at_sensors)},
             initial="unknown",
             boundary="unknown",
             x_range=x_range,
             t_end=t[-1],
             measurements=str(table),
-            **settings,
         )
     return pinns.fit(model)
 

@@ -178,6 +178,9 @@ class EstimatePINN(PINN):
         self.estimation.take(self.window)
         self.constants.fixed |= {name: constant.value for name, constant in self.estimation.constants.items()}
 
+    def return_to_sizes(self, sizes: dict[str, float]) -> None:
+        self.window.sizes = sizes
+
     def reject_stage(self, diverged: bool) -> None:
         """Equations that could not be solved are tried again with more trust in neither the law nor the readings."""
         super().reject_stage(diverged)
