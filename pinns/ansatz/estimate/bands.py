@@ -35,7 +35,7 @@ class Bands:
         self.sound = ~self._spikes(np.abs(posterior.raw[self.field.inner :]) > WILD * deviations)
         self.scores = (np.abs(self.misfits) / expected)[self.sound]
         self.widening = max(float(np.quantile(self.scores, WITHIN_TWO, method="lower")) / 2, 1.0)
-        self.covariance = self.widening**2 * np.linalg.inv(posterior.factor.corner + posterior.prior)
+        self.covariance = self.widening**2 * posterior.covariance()
         self.spans = {
             each.label: span for each, span in zip(estimation.unknowns, spans(estimation.unknowns), strict=True)
         }

@@ -73,6 +73,14 @@ class Posterior:
                 blocks.append(np.eye(1) / CONSTANT_SPREAD**2)
         return linalg.block_diag(*blocks)
 
+    def covariance(self) -> np.ndarray:
+        """Of the unknowns' weights. A zone may look calm only for want of readings, so none counts as calmer here."""
+        sizes = dict(self.sizes)
+        for unknown in self.rows.unknowns:
+            if isinstance(unknown, UnknownFunction):
+                sizes |= smoothness.liveliest(unknown, sizes)
+        return np.linalg.inv(self.factor.corner + self._prior(sizes))
+
     def _factorise(self, gram: sparse.sparray) -> Bordered:
         levels, cells, variables = self.rows.field.shape
         return Bordered(gram, levels, cells * variables)

@@ -4,6 +4,8 @@ These four make a stationary Gaussian process, whose size, length and smoothness
 penalties each act in one zone, so that a function can be calm in one place and lively in another.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from pinns.problems.laws.unknown import UnknownFunction
@@ -17,6 +19,12 @@ FIRST = (1.0, 0.1, 1e-2, 1e-4)  # strengths for a function as large as its size,
 def first_strengths(function: UnknownFunction) -> dict[str, float]:
     strengths = [*FIRST, *[FIRST[LOCAL]] * ZONES]
     return {f"smoothing.{function.label}.{k}": strength for k, strength in enumerate(strengths)}
+
+
+def liveliest(function: UnknownFunction, sizes: Mapping[str, float]) -> dict[str, float]:
+    """The strength of the weakest zone, for all zones."""
+    zones = list(first_strengths(function))[len(FIRST) :]
+    return dict.fromkeys(zones, min(sizes[zone] for zone in zones))
 
 
 def penalties(function: UnknownFunction) -> np.ndarray:
