@@ -16,7 +16,7 @@ from pinns.training.steppers.splines import SplineStepper
 
 MARCHES = 4  # after the first
 LEAST_STRICTER, MOST_STRICTER = 3.0, 300.0  # from one march to the next
-BLOW_UP = 30  # times a variable's usual size
+BLOW_UP = 5  # times a variable's usual size
 ATTEMPTS = 30  # at one window
 FREE_ATTEMPTS = 12  # after these no cell is widened, so that the meshes cannot go round in a circle
 HALVINGS = 3  # of all cells, for a fit that is smooth and yet does not balance its equations
