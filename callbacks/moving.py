@@ -20,10 +20,10 @@ FIRST = 5  # instants: the length of the window after a jump in the data
 TOO_ROUGH = 2.5  # times its allowance: a window with such an error is tried again
 SHORTER, LONGER, CAUTIOUS = 0.4, 2.0, 1.2  # after a failure; at most; and at most if Gauss-Newton was slow
 FIRST_LOSS = 1e-6
-FALSE_MINIMUM = 50  # times the loss of the last windows: one with more has settled on a wrong shape
+FALSE_MINIMUM = 30  # times the loss of the last windows: one with more has settled on a wrong shape
 QUICK_STEPS = 3
 STRETCH = 1.2  # a window takes in a rest of the time that makes it at most this much longer
-MOST_RAISED = 30
+MOST_RAISED = 8
 MOST_FORCED = 200  # shortest windows that may fail without a good stretch between them
 MOST_AT_ONE_PLACE = 3000  # windows while the waves move by one hundredth of the length
 BLOWN_UP = 1_000_000
@@ -34,7 +34,7 @@ LACKING = 50  # instants for which an edge may be short of conditions, as inside
 class MovingWindows(Continuation):
     """Sets each window's length from the error of the last, and with it epsilon. A stage is one round of windows.
 
-    A window that fails is tried again shorter. At the shortest, epsilon is raised instead.
+    A window that fails is tried again shorter. At the shortest, epsilon is raised and the knots are stiffened.
     """
 
     serves = ShockPINN

@@ -44,7 +44,8 @@ def thin_out(places: np.ndarray, values: np.ndarray, tolerance: np.ndarray) -> n
             return corners
         # Cut each stretch that is off at its worst place, and at its middle so that the passes stay few.
         worst = np.maximum.reduceat(excess, corners)
-        kept |= off & (excess == worst[stretch])
+        peaks = np.flatnonzero(off & (excess == worst[stretch]))
+        kept[peaks[np.diff(stretch[peaks], prepend=-1) > 0]] = True
         long = (worst[:-1] > 1) & (np.diff(corners) > len(places) // 64)
         kept[((corners[:-1] + corners[1:]) // 2)[long]] = True
 

@@ -125,6 +125,8 @@ class MovingForm(Window):
             scale=np.maximum(old.scale, np.diff(self.extremes, axis=0).T),
             raised=max(CALM * old.raised, 1.0),
         )
+        for side in self._exits:
+            mesh = meshes.levelled_beyond(mesh, self.statement.x_range[side] + (2 * side - 1) * old.wide, side)
         mesh = meshes.adapt(mesh, resolution, self._domain, result.roughness)
         return meshes.move_seam(mesh, resolution) if self.statement.periodic else mesh, resolution
 
@@ -137,8 +139,16 @@ class MovingForm(Window):
     def _domain(self) -> tuple[float, float] | None:
         return None if self.statement.periodic else self.statement.x_range
 
+    @cached_property
+    def _exits(self) -> list[int]:
+        """The open edges through which no wave comes back."""
+        edges = self.statement.edges
+        return [side for side in (0, 1) if edges[side].kind == "open" and not self.survey.reach(side)]
+
     def _extent(self) -> tuple[float, float]:
-        before, after = (min(self.survey.reach(side), FARTHEST * self.statement.length) for side in (0, 1))
+        """A wave that runs into a fixed end costs many short windows, so those beyond an open edge are given room."""
+        rooms = [min(2 * self.survey.reach(side), FARTHEST * self.statement.length) for side in (0, 1)]
+        before, after = (self.statement.length if side in self._exits else rooms[side] for side in (0, 1))
         return self.statement.x_range[0] - before, self.statement.x_range[1] + after
 
     # Checkpoints.

@@ -10,6 +10,7 @@ from pinns.problems.laws.scanning import JUMP
 from pinns.problems.laws.survey import Survey
 
 Domain = tuple[float, float] | None  # None if it is periodic
+CROWDING = 0.6  # the most of its width that a cell loses in the first guess of a window
 SMOOTH = 0.15  # of the residual that halves a cell: one with more is not merged, as that would quadruple it
 
 
@@ -34,6 +35,14 @@ class Mesh:
         x, q, velocity = ((each[..., before] + each[..., after]) / 2 for each in (self.x, self.q, self.velocity))
         return Mesh(x, q, velocity)
 
+    def drift(self, span: float, periodic: bool) -> np.ndarray:
+        """How far the knots get at their velocities. Where they would run into each other they crowd, and only there."""
+        moves = self.velocity * span
+        moves[[0, -1]] = moves[0] if periodic else 0
+        room = CROWDING * (self.x - self.x[0])
+        wanted = np.clip(room + moves, moves[0], room[-1] + moves[-1])  # it must not fall from knot to knot
+        return (np.maximum.accumulate(wanted) + np.minimum.accumulate(wanted[::-1])[::-1]) / 2 - room
+
     def kinks(self) -> np.ndarray:
         """The signed area [variables, knots] by which q would change if a knot were dropped."""
         widths, rises, found = self.widths, self.q[:, 1:] - self.q[:, :-1], np.zeros(self.q.shape)
@@ -57,6 +66,13 @@ def adapt(mesh: Mesh, resolution: Resolution, x_range: Domain, roughness: np.nda
     wanted = np.zeros(len(mesh.x) - 1, bool)
     wanted[np.searchsorted(mesh.x, middles[roughness > 1]) - 1] = True
     return add_units(mesh, resolution, x_range, wanted)
+
+
+def levelled_beyond(mesh: Mesh, place: float, side: int) -> Mesh:
+    """Without the waves that have passed this place for good."""
+    knot, q = np.clip(np.searchsorted(mesh.x, place), 0, len(mesh.x) - 1), mesh.q.copy()
+    q[:, slice(knot, None) if side else slice(0, knot)] = q[:, knot, None]
+    return Mesh(mesh.x, q, mesh.velocity)
 
 
 def widened(mesh: Mesh, resolution: Resolution, x_range: Domain, extent: tuple[float, float]) -> Mesh:

@@ -14,16 +14,16 @@ RISE = 0.12  # the largest change of q across one cell
 THIN, WIDE = 2e-6, 0.04  # the narrowest and the widest cell
 GRADING = 4  # the largest ratio of two neighbouring widths
 BEND = 5e-5  # the L1 size that a window's quadratic term in time may have
-MISFIT = 2e-5  # the same for its residual, times the root of its length
+MISFIT = 6e-6  # the same for its residual, times the root of its length
 NEGLIGIBLE_LOSS = 1e-9
 
 # Two weak priors against a change of a cell's width. Without the second, knots drain into the shocks.
 STRAIN = 1e-3  # by the cell's area
-RIGID = 3e-5  # the same for each cell
+RIGID = 4e-5  # the same for each cell
 
 # epsilon a², in speeds times lengths.
 CONTACT_VISCOSITY = 4e-9  # nothing keeps a contact sharp, so it spreads as the root of this
-SHOCK_VISCOSITY = 3e-7  # added where the flux is nonlinear; it selects the entropy solution
+SHOCK_VISCOSITY = 6e-7  # added where the flux is nonlinear; it selects the entropy solution
 BRIEF_VISCOSITY = 5e-6  # added in the short windows at a jump or a collision
 BRIEF = 1e-4  # of the crossing time: what counts as short
 
@@ -42,7 +42,7 @@ class Resolution:
     duration: float
     speed: float  # the largest wave speed met so far
     scale: np.ndarray  # [variables, 1]: the range of each quantity so far
-    raised: float = 1.0  # above 1 while even the shortest windows need more viscosity than usual
+    raised: float = 1.0  # above 1 while even the shortest windows fail: they get more viscosity and stiffer knots
 
     @property
     def crossing(self) -> float:
@@ -83,7 +83,7 @@ class Resolution:
 
     @property
     def rigid(self) -> float:
-        return RIGID / self.finer**0.5
+        return RIGID * self.raised**2 / self.finer**0.5
 
     def viscosity(self, span: float, nonlinearity: np.ndarray) -> np.ndarray:
         """epsilon a² in each cell. It is high in short windows and falls as they lengthen: two continuations in one."""

@@ -23,8 +23,8 @@ from pinns.training.steppers.banded import Descent
 
 CLOSED = 0.98  # no cell may lose more of its width in one window
 NONLINEAR = 0.05  # a flux that bends so much across a cell gets the whole viscosity of a shock; Burgers' has 0.25
-RES = 1.0
-POS = 2.0
+NEGATIVE = 20  # films: how far a window may take a depth below zero, or below where it was
+NARROW = 0.25  # of the narrowest width: a cell that is narrower may only lose half of it
 EDGE = 0.3  # the weight of the flux through an edge
 SEAM = 10  # the flux through a periodic seam weighs this much more, so that no mass is lost there
 SOURCE = 0.03  # the length over which a misfit of chi_x = source weighs as much as one of the flux
@@ -77,6 +77,9 @@ class MovingWindow:
         self.times, self.widths = start + span * GAUSS, mesh.widths
         self.point_times = np.repeat(self.times, 3 * self.n)
         self.gaps = between_middles(self.widths)
+        self.room = np.clip(
+            self.widths - NARROW * resolution.thin, 0.5 * self.widths, CLOSED * self.widths
+        )  # to shrink
         self.rises = mesh.q * self.gaps
         self.viscosity = resolution.viscosity(span, self._nonlinearity())
         self._weigh_rows()
@@ -148,7 +151,7 @@ class MovingWindow:
 
     def residuals(self, weights: np.ndarray) -> list[np.ndarray] | None:
         moves = self._split(weights)[0]
-        if not (CHECKS @ (moves[:, 1:] - moves[:, :-1]) > -CLOSED * self.widths).all():
+        if not (CHECKS @ (moves[:, 1:] - moves[:, :-1]) > -self.room).all():
             return None
         line = self._line(weights)
         q, x = self._points(line)
@@ -307,11 +310,7 @@ class MovingWindow:
     def guess(self) -> np.ndarray:
         """The knots go on as they went, and carry their values."""
         mesh, balance, m, widths = self.mesh, self.balance, self.m, self.widths
-        stretched = widths + np.maximum(np.diff(mesh.velocity) * self.span, -0.4 * widths)
-        moved = np.zeros(self.n + 1)
-        moved[1:-1] = (stretched * (widths.sum() / stretched.sum()) - widths).cumsum()[:-1]
-        if balance.periodic:
-            moved += (mesh.velocity * self.span - moved)[:-1] @ widths / balance.length
+        moved = mesh.drift(self.span, balance.periodic)
         blocks, flow = np.zeros(self.index.shape), balance.flux(mesh.q, mesh.x, self.start)
         if self.sourced:
             x, q = mesh.x + GAUSS[:, None] * moved, np.repeat(mesh.q[:, None], 3, 1)
@@ -348,14 +347,14 @@ class MovingWindow:
         local = np.sqrt(squares * self.widths * resolution.length)
         error = np.maximum(in_time, local.sum() * (self.span / resolution.crossing) ** 0.5 / resolution.misfit)
         place = float(start.x[np.nan_to_num(squares, nan=np.inf).argmax()])
-        fault, roughness = self._fault(end), local / resolution.kink / RES
+        fault, roughness = self._fault(end), local / resolution.kink
         return Result(middle, end, float(error), fault, roughness, place, descent.loss, descent.steps, self.source_time)
 
     def _fault(self, end: Mesh) -> str:
         descent, dry = self.descent, self.balance.dry
         if not np.isfinite(descent.loss):
             return "the flux or the source is not a number there"
-        if dry is not None and end.q[dry].min() < min(self.mesh.q[dry].min(), 0) - POS * self.balance.film:
+        if dry is not None and end.q[dry].min() < min(self.mesh.q[dry].min(), 0) - NEGATIVE * self.balance.film:
             return f"{self.balance.law.variables[dry]} turns negative"
         if not descent.converged:
             return "the residual stays large"

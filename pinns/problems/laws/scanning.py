@@ -68,7 +68,10 @@ class Axis:
         statement = self.balance.statement
         other = torch.full_like(at, statement.t_end / 2 if self.name == "x" else sum(statement.x_range) / 2)
         x, t = (at, other) if self.name == "x" else (other, at)
-        c = statement.scope({name: float(value) for name, value in self.balance.constants.items()}, x, t)
+        constants = {name: float(value) for name, value in self.balance.constants.items()}
+        c = statement.scope(constants, x, t, step=statement.length / 100)  # a fine `diff` has the ripples of rounding
+        for function in statement.functions.values():
+            function(c)
         q = statement.law.conserved(statement.initial(x, c), c)
         q = q[:, len(at) // 2, None].expand_as(q)
         statement.law.flux(q, c)

@@ -14,7 +14,7 @@ from pinns.training.steppers.base import Stepper, Steps, Tuning
 MOST_STEPS = 6  # a window that needs more is better cut short
 SHARES = (0.5, 0.2, 0.05, 0)  # of a step, tried in turn if the whole of it fails
 PROBE = 0.02  # of a step: where the residuals' curvature along it is measured
-SOLVED = 1e-14  # a loss at the level of rounding
+SOLVED = 0.3  # of a negligible loss: a step that promises less is the last
 FLAT = 0.3  # the minimum is near once a step promises to remove less than this share of the loss
 FORESEEN = 0.1  # or once a whole step ends this close to the loss that it promised
 
@@ -88,7 +88,7 @@ def descend(problem: LeastSquares, weights: np.ndarray) -> Descent:
         weights, residuals = weights + trial, found
         flat = promised < FLAT * loss and lower > (1 - 4 / 3 * FLAT) * loss
         foreseen = share == 1 and abs(loss - promised - lower) < FORESEEN * (lower + negligible)
-        if lower < SOLVED or flat or foreseen:
+        if promised < SOLVED * negligible or flat or foreseen:
             return Descent(weights, residuals, lower, steps, True)
     return Descent(weights, residuals, lower, steps, promised < lower / 2 + negligible)
 

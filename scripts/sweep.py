@@ -1,0 +1,63 @@
+"""Fits seeded random laws under the defaults, and holds each verdict against a finer solve by finite volumes.
+
+A fit is wrong if its relative L1 error, in the means of 200 cells at eight times, is beyond the tolerance by more than
+the finer solve changes from half as many cells.
+"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+import time
+from collections import Counter
+
+import numpy as np
+from random_laws import random_problem
+
+import pinns
+from pinns.numerics import resolving
+
+COMPARED = 200
+
+
+def error_against_finer(model: pinns.ShockPINN, cells: int) -> tuple[float, float]:
+    """The error, and the finer solve's own."""
+    assert model.moving is not None
+    reference, times = model.referee.reference(model.constants.values()), model.t_end * np.arange(1, 9) / 8
+    fine, coarse = (
+        reference.volumes(times, n).means.reshape(8, -1, COMPARED, n // COMPARED).mean(3) for n in (cells, cells // 2)
+    )
+    faces = np.linspace(*model.x_range, COMPARED + 1)
+    fit = np.array([resolving.means(*model.moving.line(t), faces) for t in times])
+    sizes = np.minimum(np.abs(fine).mean(2).max(0), np.ptp(fine, axis=(0, 2)))
+    sizes = np.maximum(sizes, 1e-2 * reference.survey.scale[:, 0])  # no wave may have reached the domain
+    return float((np.abs(fit - fine).mean(2) / sizes).max()), float((np.abs(coarse - fine).mean(2) / sizes).max())
+
+
+def attempt(seed: int, cells: int) -> str:
+    problem, began = random_problem(seed), time.process_time()
+    try:
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+            model = pinns.ShockPINN(**problem)
+            pinns.fit(model, f"{folder}/run", logger=False, enable_progress_bar=False)
+    except (pinns.FitError, pinns.InputError) as error:
+        status = "refused" if isinstance(error, pinns.InputError) else "failed"
+        print(f"{seed} {problem['law']} {status} {time.process_time() - began:.1f} s: {error}", flush=True)
+        return status
+    seconds, status = time.process_time() - began, model.progress.verdict
+    found, own = error_against_finer(model, cells)
+    if not found - own <= model.tolerance:
+        status = "WRONG"
+    print(
+        f"{seed} {problem['law']} {status} {seconds:.1f} s: {found:.1e} from the finer solve, +- {own:.1e}", flush=True
+    )
+    return status
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("count", type=int)
+    parser.add_argument("--cells", type=int, default=3200, help="of the finer solve; a multiple of 400")
+    given = parser.parse_args()
+    print(dict(Counter(attempt(seed, given.cells) for seed in range(given.first, given.first + given.count))))
