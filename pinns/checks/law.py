@@ -130,6 +130,7 @@ class Referee:
             lines,
             self._table(c),
             picture.draw,
+            warnings=[words for edge in self.reference(c).survey.edges if (words := edge.surplus())],
         )
 
     def _solution(self, t: np.ndarray, x: np.ndarray, c: dict[str, float]) -> np.ndarray:

@@ -36,7 +36,7 @@ class Mesh:
         return Mesh(x, q, velocity)
 
     def drift(self, span: float, periodic: bool) -> np.ndarray:
-        """How far the knots get at their velocities. Where they would run into each other they crowd, and only there."""
+        """How far the knots get at their velocities. They crowd only where they would run into each other."""
         moves = self.velocity * span
         moves[[0, -1]] = moves[0] if periodic else 0
         room = CROWDING * (self.x - self.x[0])

@@ -25,6 +25,7 @@ CLOSED = 0.98  # no cell may lose more of its width in one window
 NONLINEAR = 0.05  # a flux that bends so much across a cell gets the whole viscosity of a shock; Burgers' has 0.25
 NEGATIVE = 20  # films: how far a window may take a depth below zero, or below where it was
 NARROW = 0.25  # of the narrowest width: a cell that is narrower may only lose half of it
+TIP, SHALLOW = 50, 30  # water less than SHALLOW films deep gets up to TIP times the viscosity of a shock
 EDGE = 0.3  # the weight of the flux through an edge
 SEAM = 10  # the flux through a periodic seam weighs this much more, so that no mass is lost there
 SOURCE = 0.03  # the length over which a misfit of chi_x = source weighs as much as one of the flux
@@ -97,7 +98,11 @@ class MovingWindow:
         bend = np.abs((flux[:, 0] - 2 * flux[:, 1] + flux[:, 2]) / scale).max(0) / self.resolution.speed
         found = np.minimum(bend / NONLINEAR / (rise**2 + 1e-12), 1)
         padded = np.concatenate([found[:1], found, found[-1:]])
-        return np.maximum(found, (padded[2:] + padded[:-2]) / 2)
+        found = np.maximum(found, (padded[2:] + padded[:-2]) / 2)
+        if self.balance.dry is not None and self.sourced:  # friction makes the tip of a front as steep as a shock
+            depth = np.minimum(left, right)[self.balance.dry]
+            found += TIP * np.clip(1 - depth / (SHALLOW * self.balance.film), 0, 1)
+        return found
 
     def _weigh_rows(self) -> None:
         """The loss is the mean square over the window, in the problem's own sizes."""

@@ -46,6 +46,10 @@ class EdgeFlux:
         """Words for the conditions that are missing at the state q [variables, 1], if any."""
         return ""
 
+    def surplus(self) -> str:
+        """Words for values that are given although no wave carries them in at the start, if any."""
+        return ""
+
 
 class Godunov(EdgeFlux):
     """A scalar law with a given state outside: the least or the largest flux between the two states."""
@@ -149,6 +153,16 @@ class Reservoir(Characteristic):
 
     def _correction(self, q: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.eye(len(q)) / self.units, self.misfit(q, t)
+
+    def surplus(self) -> str:
+        now = np.zeros(1)
+        entering = int((self._waves(self.outside(now), now)[0] > 0).sum())
+        if not self.given or entering == self.balance.size:
+            return ""
+        return (
+            f"boundary.{SIDES[self.side]} gives {self.balance.size} values, but only {entering} wave(s) enter there: "
+            "too many to hold, so they act as a reservoir beyond the edge. To hold a value, give one for each wave"
+        )
 
 
 class Wall(Characteristic):
