@@ -4,6 +4,7 @@ They come in blocks. Block b holds knot b - 1, the coefficients of the cell on t
 the first and the last block lie beyond the ends. A place or a coefficient has two weights, for its two shapes in time.
 """
 
+from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
@@ -20,6 +21,22 @@ def in_time(shares: np.ndarray) -> np.ndarray:
 
 
 VALUE, RATE = in_time(GAUSS), np.stack([np.ones(3), 2 * GAUSS - 1], -1)
+
+
+@dataclass
+class Line:
+    """The broken line at the collocation times: [variables, time, knot or cell], or without the first axis."""
+
+    x: np.ndarray
+    x_rate: np.ndarray
+    widths: np.ndarray
+    widths_rate: np.ndarray
+    gaps: np.ndarray  # between the middles of the cells on either side of a knot
+    gaps_rate: np.ndarray
+    q: np.ndarray
+    q_rate: np.ndarray
+    c_rate: np.ndarray  # of the coefficients, with those beyond the ends
+    chi: np.ndarray  # [sourced, time, knot]
 
 
 @lru_cache(maxsize=16)  # the number of cells changes little from one window to the next
