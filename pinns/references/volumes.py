@@ -45,7 +45,8 @@ class _Solver:
     def __init__(self, survey: Survey, cells: int) -> None:
         self.survey, self.balance = survey, survey.balance
         (low, high), width = self.balance.x_range, self.balance.length / cells
-        before, after = (_beyond(survey.reach(side), width, self.balance.length) for side in (0, 1))
+        self.reaches = [survey.reach(side) for side in (0, 1)]
+        before, after = (_beyond(reach, width, self.balance.length) for reach in self.reaches)
         self.faces = np.r_[low - before[::-1], np.linspace(low, high, cells + 1), high + after]
         self.domain, self.widths = slice(len(before), len(before) + cells), np.diff(self.faces)
         self.both_faces = np.r_[self.faces[:-1], self.faces[1:]]
@@ -143,7 +144,7 @@ class _Solver:
         edge = self.survey.edges[side]
         if self.kinds[side] == "wall":
             return self.survey.parity * inside
-        if self.kinds[side] == "inflow" and isinstance(edge, Godunov):
+        if isinstance(edge, Godunov) and not self.reaches[side]:
             return edge.outside(now)
         return inside
 
@@ -151,10 +152,11 @@ class _Solver:
         """It is renewed as the state moves, and at once where the data have jumped."""
         state, gain = self.gains.get(edge.side, (np.inf, None))
         jumps = np.searchsorted(self.survey.jumps_in_time, [now[0] - 2 * self.narrowest / self.survey.speed, now[0]])
-        moved = (np.abs(inside - state) > DRIFT * self.survey.scale).any()
+        watched = np.c_[5 * inside, 5 * edge.misfit(inside, now)] if edge.gain_matters else inside
+        moved = (np.abs(watched - state) > DRIFT * self.survey.scale).any()
         if gain is None or moved or jumps[0] < jumps[1] or self.steps % (4 * REFRESH) == 0:
             gain = edge.gain(inside, now)
-            self.gains[edge.side] = inside.copy(), gain
+            self.gains[edge.side] = watched.copy(), gain
         return gain
 
     def _cell_means(self, values: np.ndarray) -> np.ndarray:

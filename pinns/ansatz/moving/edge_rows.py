@@ -12,7 +12,7 @@ SEAM = 10  # the flux through a periodic seam weighs this much more, so that no 
 
 
 class EdgeRows:
-    """The edges' gains are taken at the first line that is linearised, and kept for the window."""
+    """The edges' gains are taken at the first line that is linearised, and again only if the answer depends on them."""
 
     def __init__(self, edges: list[EdgeFlux], weights: Weighting, times: np.ndarray, span: float) -> None:
         self.edges, self.times, self.span, self.balance = edges, times, span, weights.balance
@@ -25,7 +25,7 @@ class EdgeRows:
         return self._rows(line, [edge.flux(line.q[..., -edge.side], self.times, gain) for edge, gain in pairs])
 
     def linearise(self, line: Line) -> tuple[np.ndarray, np.ndarray]:
-        if not self.gains:
+        if not self.gains or any(edge.gain_matters for edge in self.edges):
             self.gains = [edge.gain(line.q[..., -edge.side], self.times) for edge in self.edges]
         fluxes, slopes = [], []
         for edge, gain in zip(self.edges, self.gains, strict=True):

@@ -20,6 +20,7 @@ from pinns.problems.laws.statement import Statement
 from pinns.problems.laws.survey import Survey
 
 FARTHEST = 3  # lengths beyond an open edge; a wave that leaves there too sends back next to nothing
+LAYER = 100  # narrowest widths
 CALM = 0.9  # each good window leaves this share of a raised viscosity
 LEAST_SHOWN = 1e-3  # of its least value in the data: a depth, density or pressure is returned no lower
 
@@ -80,7 +81,11 @@ class MovingForm(Window):
     @np.errstate(all="ignore")
     def transport(self, points: Tensor, c: object = None) -> Tensor:
         """The flux [variables, n]. It is not differentiable."""
-        t, x, *q = torch.cat([points[:2], self.state(points)]).numpy(force=True)
+        t, x = points[:2]
+        for edge in self.survey.edges:
+            if edge.gain_matters:  # a reservoir may leave a viscous layer at the edge, inside which v is not f(q)
+                x = torch.where(x == edge.x, x + edge.inward * LAYER * self.plan.resolution.thin, x)
+        t, x, *q = torch.cat([t[None], x[None], self.history(t, x)]).numpy(force=True)
         return torch.from_numpy(self.survey.balance.flux(np.array(q), x, t)).to(points.device)
 
     def primitive(self, q: Tensor, c: dict[str, Any]) -> Tensor:
@@ -166,7 +171,7 @@ class MovingForm(Window):
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         x, q, velocity, scale, self.extremes = (
-            saved[name].cpu().numpy() for name in ("x", "q", "velocity", "scale", "extremes")
+            saved[name].cpu().numpy().copy() for name in ("x", "q", "velocity", "scale", "extremes")
         )
         (self.end, end), (speed, raised) = saved["times"], saved["sizes"]
         mesh, resolution = Mesh(x, q, velocity), replace(self.plan.resolution, speed=speed, scale=scale, raised=raised)

@@ -46,6 +46,8 @@ class Weighting:
         flux = self.balance.flux(states, np.concatenate([x, x, x]), self.start).reshape(self.m, 3, -1)
         bend = np.abs((flux[:, 0] - 2 * flux[:, 1] + flux[:, 2]) / scale).max(0) / self.resolution.speed
         found = np.minimum(bend / NONLINEAR / (rise**2 + 1e-12), 1)
+        if self.m == 1:  # a flux that is not convex is linear at its inflection, and a shock there needs viscosity most
+            return np.full(len(found), found.max())
         padded = np.concatenate([found[:1], found, found[-1:]])
         found = np.maximum(found, (padded[2:] + padded[:-2]) / 2)
         if self.balance.dry is not None and self.sourced:  # friction makes the tip of a front as steep as a shock

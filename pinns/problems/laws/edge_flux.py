@@ -23,6 +23,8 @@ STANDING = 0.05  # of the largest speed: a slower wave may be taken as entering 
 class EdgeFlux:
     """States q are [variables, n], at the times t [n]."""
 
+    gain_matters = False  # whether a misfit remains, so that a stale gain changes the answer
+
     def __init__(self, balance: Balance, side: int, start: np.ndarray) -> None:
         self.balance, self.side, self.start = balance, side, start[:, None]
         self.x, self.inward = balance.x_range[side], 1 - 2 * side
@@ -140,7 +142,7 @@ class Reservoir(Characteristic):
 
     def __init__(self, balance: Balance, side: int, start: np.ndarray, outside: Outside, given: bool) -> None:
         super().__init__(balance, side, start)
-        self.outside, self.given = outside, given
+        self.outside, self.given, self.gain_matters = outside, given, given
 
     def misfit(self, q: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self.outside(t) - q
