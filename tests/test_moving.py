@@ -87,7 +87,7 @@ def test_mass_is_kept_as_shocks_cross_the_seam():
 def test_a_short_pulse_arrives():
     boundary = {"left": "where(abs(t - 0.2) < 0.005, 2, 1)"}
     solution = solve(law={"u": "u"}, initial={"u": 1}, boundary=boundary, x_range=[0, 1], t_end=2)
-    assert solution(0.7, [0.49, 0.5, 0.51])[:, 0] == pytest.approx([1, 2, 1], abs=2e-2)
+    assert solution(0.7, [0.49, 0.5, 0.51])[:, 0] == pytest.approx([1, 2, 1], abs=5e-3)
 
 
 def test_an_inflow_that_turns_round():

@@ -9,6 +9,7 @@ from pinns.problems.laws.balance import Balance
 
 NONLINEAR = 0.05  # a flux that bends so much across a cell gets the whole viscosity of a shock; Burgers' has 0.25
 TIP, SHALLOW = 50, 30  # water less than SHALLOW films deep gets up to TIP times the viscosity of a shock
+GENTLE = 0.05  # of the priors: a linear law has no shock to drain the knots, and they would ripple a narrow pulse
 EDGE = 0.3  # the weight of the flux through an edge
 SOURCE = 0.03  # the length over which a misfit of chi_x = source weighs as much as one of the flux
 MOST_BOOST = 10  # a weak wave's residual is weighed by its own size, but at most this much more
@@ -26,7 +27,8 @@ class Weighting:
         self.boost = self._boost(per_flux)
         self.misfit = (per_flux * self.boost * np.sqrt(size))[:, None, None] * by_time[:, None] * by_time
         self.source = per_flux[self.sourced, None] * by_time * (SOURCE / np.sqrt(size))
-        self.strain, self.rigid = resolution.strain * by_time * np.sqrt(size), resolution.rigid * by_time
+        by_prior = by_time * (GENTLE if balance.linear and resolution.raised == 1 else 1)
+        self.strain, self.rigid = resolution.strain * by_prior * np.sqrt(size), resolution.rigid * by_prior
         self.edge = EDGE * per_flux * by_time.T
         self.source_time = np.inf
         if self.sourced:  # a stiff source magnifies each error of q, and would outweigh all else

@@ -38,6 +38,7 @@ class Balance:
         self.sizes = np.ones((self.size, 1))  # the magnitude of each quantity
         self.sourced: list[int] = []
         self.uniform = False  # whether the flux does without x
+        self.linear = False  # whether it is linear in q too, with no source
         self.level_beyond = [False, False]  # for each open edge, whether `diff` is 0 beyond it
 
     def scope(self, x: Place, t: Place, step: Place | None = None) -> Scope:

@@ -123,6 +123,9 @@ class Survey:
         balance = self.balance
         flux = self.along_x.probe(balance.flux, self.probes, self._times_to_probe())
         balance.uniform = not self.along_x.changes(flux)
+        matrices = balance.jacobians(np.c_[self.probes, self.probes + 0.3 * balance.sizes], self.x[0], 0.0)
+        same = np.ptp(matrices, axis=0) <= 1e-6 * np.abs(matrices).max(0)
+        balance.linear = balance.uniform and not balance.sourced and bool(same.all())
         if not balance.uniform:
             balance.flux_ramps = self._ramps(flux, half_width)
 
