@@ -32,7 +32,7 @@ RAMP = 2e-4  # the half-width that a jump in a bed, an area or a flux is given
 
 
 def finer_for(tolerance: float) -> float:
-    return max(DEFAULT_TOLERANCE / tolerance, 1.0) ** 0.75
+    return max(DEFAULT_TOLERANCE / tolerance, 1.0) ** 0.85
 
 
 @dataclass(frozen=True)
