@@ -47,6 +47,9 @@ class Picture:
         t, x = np.meshgrid(np.linspace(0, last.t, 200), np.linspace(*statement.x_range, 300), indexing="ij")
         field = self.solution(t.ravel(), x.ravel()).reshape(-1, *t.shape)
         halfway = min(profiles, key=lambda profile: abs(profile.t - last.t / 2))
+        busiest = max(profiles, key=lambda profile: np.ptp(profile.reference[0]))
+        if np.ptp(halfway.reference[0]) < 0.1 * np.ptp(busiest.reference[0]):  # a short event lies elsewhere in time
+            halfway = busiest
         for k, (name, (left, right)) in enumerate(zip(variables, rows, strict=True)):
             for profile in (halfway, last):
                 left.plot(
