@@ -167,3 +167,12 @@ def test_friction_and_drag_through_a_turn_and_a_stop():
     with pytest.raises(FitError, match="drag_linear ended at one of its bounds"):
         fit(model)
     assert metrics()["fitted"] == pytest.approx({"friction": 0.1, "drag_linear": 0}, abs=1e-4)
+
+
+def test_a_narrow_valley_of_two_effects_that_add_is_followed_to_its_end():
+    def phase(t, a, b):
+        return np.sin(a * t + b * t * (1 + 0.004 * t))
+
+    t = np.linspace(0.1, 10, 100)[None]
+    found = searched(phase, t, phase(*t, 0.3, 0.6), {"a": (0.04, 0.8), "b": (0.07, 1.4)})
+    assert found.facts["fitted"] == pytest.approx({"a": 0.3, "b": 0.6}, rel=1e-4)

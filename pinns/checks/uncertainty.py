@@ -103,7 +103,9 @@ def _covariance(jacobian: np.ndarray, misfit: np.ndarray) -> np.ndarray:
     pooled = root @ root.T * (misfit @ misfit) / max(count - seen.sum(), 1)
     each = influence * misfit / (1 - leverage).clip(0.1)
     sandwich = each @ each.T
-    widening = np.sqrt(np.maximum(sandwich.diagonal() / pooled.diagonal().clip(1e-300), 1))
+    unfinished = influence @ misfit  # the step that is still to go, if the search stopped short of the minimum
+    variances = np.maximum(sandwich.diagonal(), pooled.diagonal()) + unfinished**2
+    widening = np.sqrt(variances / pooled.diagonal().clip(1e-300))
     widening[hidden] = np.nan
     return pooled.clip(-1e300, 1e300) * np.outer(widening, widening)
 

@@ -94,7 +94,7 @@ def _from_table(name: str, path: str, domain: Domain, keep: Keep, columns: Colum
         require(
             len(axes) == 1,
             f"functions.{name}: {path} needs a column {name} and a column for one of {', '.join(domain)}; "
-            f"its header is {table.names or 'missing'}",
+            f"its header is {table.names or 'missing'}. Name others by columns: {{t: time, {name}: HEADING}}",
         )
         numbers = sorted_columns(table, [axes[0], name])
         which_axis = torch.full_like(numbers[:1], list(domain).index(axes[0]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pinns.problems.measurements import Measurements
 
+DEEPEST_FALL = -0.7  # of a value, in a straight step; the rest of the step is taken in its logarithm
 DECADE = 10  # bounds that lie farther apart than this factor are searched on a logarithmic scale
 
 
@@ -33,6 +34,23 @@ class Inverse:
         """Of each value by its share."""
         spans = self._stretched(self.high) - self._stretched(self.low)
         return spans * np.where(self.logarithmic, list(self.values(shares).values()), 1)
+
+    def moved(self, shares: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The shares after a step that is straight in the values, though it is given in shares at its start.
+
+        Constants whose effects add, as friction and drag do, leave a narrow valley that a logarithm would bend.
+        """
+        if len(shares) == 1:  # it has no valley
+            return (shares + step).clip(0, 1)
+        spans = self._stretched(self.high) - self._stretched(self.low)
+        growth = step * spans
+        straight = np.log1p(growth.clip(DEEPEST_FALL)) + (growth - DEEPEST_FALL).clip(None, 0)
+        return (shares + np.where(self.logarithmic, straight / spans, step)).clip(0, 1)
+
+    def step_between(self, shares: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The straight step from `shares` to `other`."""
+        change = np.subtract(list(self.values(other).values()), list(self.values(shares).values()))
+        return change / self.slopes(shares)
 
     def first_guess(self, given: Mapping[str, float]) -> dict[str, float]:
         """The given value of a constant if it lies inside its bounds, and else their middle."""

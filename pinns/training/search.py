@@ -129,12 +129,14 @@ class Search:
             step, gain = self._step(point, jacobian, reach)
             if gain < enough:
                 break
-            trial = yield from self._at(point.shares + step, point.until)
+            trial = yield from self._after(point, step)
             achieved = self._gain(point, trial)
             if achieved > 0:
+                step = self.inverse.step_between(point.shares, trial.shares)
                 surprise = np.nan_to_num(trial.misfit - point.misfit) - jacobian @ step
                 scaled = step / self.probes**2
                 jacobian = jacobian + np.outer(surprise, scaled) / (step @ scaled)
+                jacobian = jacobian * self.inverse.slopes(trial.shares) / self.inverse.slopes(point.shares)
                 point, reach = trial, min(2 * reach, REACH)
             if achieved > gain / 4:
                 fresh = False
@@ -158,13 +160,15 @@ class Search:
             moved = yield from self._descend(start, DESCENT_STEPS, SETTLED, jacobian)
             if np.array_equal(moved.shares, point.shares):
                 break
-            point = replace(moved, jacobian=jacobian)
+            point = replace(
+                moved, jacobian=jacobian * self.inverse.slopes(moved.shares) / self.inverse.slopes(point.shares)
+            )
         return point
 
     def _polish(self, point: Point, jacobian: np.ndarray) -> Steps[Point]:
         """Fine marches over the whole span, with the Jacobian at hand."""
         step, gain = self._step(point, jacobian, REACH)
-        fine = yield from self._at(point.shares + step * (gain > SETTLED), math.inf, rough=False)
+        fine = yield from self._at(self.inverse.moved(point.shares, step * (gain > SETTLED)), math.inf, rough=False)
         for _ in range(FINAL_STEPS):
             if self._gain(point, fine) < -SIGNIFICANT and not np.array_equal(point.shares, fine.shares):
                 return (yield from self._at(point.shares, math.inf, rough=False))  # a jump lay in the way
@@ -172,7 +176,7 @@ class Search:
             step, gain = self._step(point, jacobian, REACH)
             if gain < SETTLED:
                 break
-            fine = yield from self._at(point.shares + step, math.inf, rough=False)
+            fine = yield from self._at(self.inverse.moved(point.shares, step), math.inf, rough=False)
         return fine
 
     def _step(self, point: Point, jacobian: np.ndarray, reach: float) -> tuple[np.ndarray, float]:
@@ -208,10 +212,11 @@ class Search:
             axes = self._axes(point, jacobian)
             moves, changes = [], []
             for axis in axes:
-                before = yield from self._at(point.shares - axis, point.until)
-                after = yield from self._at(point.shares + axis, point.until)
+                before = yield from self._after(point, -axis)
+                after = yield from self._after(point, axis)
                 probes += [before, after]
-                moves.append(after.shares - before.shares)
+                back, on = (self.inverse.step_between(point.shares, side.shares) for side in (before, after))
+                moves.append(on - back)
                 changes.append(self._smooth_change(before, point, after))
             jacobian = np.linalg.lstsq(np.array(moves), np.array(changes))[0].T
             if len(axes) == 1 and self._effect(point, changes[0]) < ROUGH:
@@ -249,7 +254,7 @@ class Search:
     def _probe(self, point: Point, k: int, side: int) -> Steps[tuple[Point, np.ndarray]]:
         """The point with one constant moved, and the slope of the misfit toward it."""
         step = side * self.probes[k]
-        probe = yield from self._at(point.shares + step * np.eye(len(point.shares))[k], point.until)
+        probe = yield from self._after(point, step * np.eye(len(point.shares))[k])
         return probe, np.nan_to_num(probe.misfit - point.misfit) / step
 
     def _adapt_probe(self, point: Point, k: int, slope: np.ndarray) -> bool:
@@ -268,6 +273,9 @@ class Search:
         shares = shares.clip(0, 1)
         predicted = yield Trial(self.inverse.values(shares), float(until), rough)
         return self._cut(Point(shares, predicted - self.data.measured, until, rough), until)
+
+    def _after(self, point: Point, step: np.ndarray) -> Steps[Point]:
+        return self._at(self.inverse.moved(point.shares, step), point.until)
 
     def _cut(self, point: Point, until: float) -> Point:
         return Point(point.shares, np.where(self.data.times <= until, point.misfit, 0), until, point.rough)
