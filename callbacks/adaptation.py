@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from pinns.callbacks.continuation import Continuation
 
 from pinns import limits
 from pinns.ansatz.fields.field import Estimate
 from pinns.ansatz.fields.mesh import COARSEST_AIM, FINEST_AIM, MARGIN, Mesh
+from pinns.callbacks.continuation import Continuation
 from pinns.checks.equation import distance_from_second_fit
 from pinns.models.equation import EquationPINN
 from pinns.training.stage import Stage

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from pinns.callbacks.continuation import Decision
 
+from pinns.callbacks.continuation import Decision
 from pinns.errors import require
 from pinns.models.pinn import PINN
 from pinns.training.search import Estimate, Search, Steps, Trial

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from pinns.callbacks.windows import TimeContinuation, until
-
 from pinns import limits
+from pinns.callbacks.windows import TimeContinuation, until
 from pinns.errors import count, require
 from pinns.models.ode import ODEPINN
 from pinns.training.stage import Stage

@@ -1,7 +1,6 @@
 """The homotopy: epsilon falls whenever the validation loss stagnates."""
 
 from pinns.callbacks.parameter import ENOUGH, ParameterContinuation
-
 from pinns.models.shock import ShockPINN
 from pinns.training.stage import Stage
 

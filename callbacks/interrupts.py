@@ -14,8 +14,8 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Timer
 from lightning.pytorch.plugins.environments import SLURMEnvironment
-from pinns.callbacks.continuation import callbacks_of
 
+from pinns.callbacks.continuation import callbacks_of
 from pinns.models.pinn import PINN
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from pinns.callbacks.continuation import Decision
-
 from pinns.models.pinn import PINN
 from pinns.training.phases import Phase
 from pinns.training.stage import Stage

@@ -2,9 +2,8 @@
 
 import math
 
-from pinns.callbacks.epsilon import EpsilonReduction
-
 from pinns import limits
+from pinns.callbacks.epsilon import EpsilonReduction
 from pinns.errors import count, number, require
 from pinns.models.shock import ShockPINN
 from pinns.training.stage import Stage

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from lightning.pytorch import Trainer
-from pinns.callbacks.continuation import Continuation
 
 from pinns import limits
 from pinns.ansatz.moving.form import MovingForm, Plan
 from pinns.ansatz.moving.resolution import Resolution
 from pinns.ansatz.moving.window import GAUSS, Result
+from pinns.callbacks.continuation import Continuation
 from pinns.errors import require
 from pinns.models.shock import ShockPINN
 from pinns.numerics import resolving

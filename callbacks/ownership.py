@@ -7,8 +7,8 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 from lightning.pytorch.utilities import rank_zero_only
-from pinns.callbacks.saving import on_first_rank, write_metrics
 
+from pinns.callbacks.saving import on_first_rank, write_metrics
 from pinns.errors import require
 from pinns.io.folders import CHECKPOINT, RunFolder
 from pinns.models.pinn import PINN

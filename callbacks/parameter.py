@@ -3,9 +3,8 @@
 import math
 from itertools import pairwise
 
-from pinns.callbacks.continuation import Continuation
-
 from pinns import limits
+from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
 from pinns.models.pinn import PINN
 from pinns.training.stage import Stage

@@ -1,8 +1,8 @@
 """The course of an estimate: from a coarse mesh to a fine one, with the viscosity that predicts best."""
 
 import numpy as np
-from pinns.callbacks.continuation import Continuation
 
+from pinns.callbacks.continuation import Continuation
 from pinns.errors import count
 from pinns.models.estimate import EstimatePINN
 from pinns.training.stage import Stage

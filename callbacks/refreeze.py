@@ -1,8 +1,8 @@
 """The speed a of the relaxation system, which must stay above every wave speed."""
 
 import torch
-from pinns.callbacks.continuation import Decision
 
+from pinns.callbacks.continuation import Decision
 from pinns.errors import number
 from pinns.models.shock import ShockPINN
 from pinns.training.stage import Stage

@@ -12,12 +12,12 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+
 from pinns.callbacks.calibration import Calibration
 from pinns.callbacks.continuation import decisions_of
 from pinns.callbacks.interrupts import BrokenOff, Interrupts
 from pinns.callbacks.saving import SaveRun, on_first_rank
 from pinns.callbacks.tracking import log, log_image
-
 from pinns.checks import fitting_plots
 from pinns.checks.drawing import pixels, png
 from pinns.checks.outcome import Outcome

@@ -9,8 +9,8 @@ import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
-from pinns.callbacks.continuation import decisions_of
 
+from pinns.callbacks.continuation import decisions_of
 from pinns.checks.outcome import Outcome
 from pinns.errors import FitError, InputError
 from pinns.io import checkpoint

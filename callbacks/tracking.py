@@ -5,10 +5,10 @@ import contextlib
 import numpy as np
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger, WandbLogger
+
 from pinns.callbacks.calibration import Calibration
 from pinns.callbacks.continuation import decisions_of
 from pinns.callbacks.interrupts import BrokenOff, Interrupts
-
 from pinns.checks.drawing import pixels
 from pinns.models.pinn import PINN
 from pinns.problems.inverse import Inverse

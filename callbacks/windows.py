@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from pinns.callbacks.continuation import Continuation
-
 from pinns import limits
+from pinns.callbacks.continuation import Continuation
 from pinns.errors import number, require
 from pinns.models.ode import ODEPINN
 from pinns.training.stage import Stage

@@ -1,8 +1,8 @@
 """Points for a problem of the user's own."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Sampler
 
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.errors import one_of
 from pinns.models.pinn import PINN
 from pinns.numerics.sampling import gather

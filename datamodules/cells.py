@@ -6,11 +6,11 @@ from functools import partial, reduce
 
 import numpy as np
 import torch
-from pinns.datamodules.collocation import Collocation, Sampler
 from torch import Tensor
 
 from pinns.ansatz.fields.loss import HAND_OVER
 from pinns.ansatz.fields.mesh import points_per_cell
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.models.equation import EquationPINN
 from pinns.numerics.piecewise import in_chunks
 from pinns.training.objective import Batch, Points

@@ -1,9 +1,9 @@
 """Points for each time interval."""
 
 import torch
+
 from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.datamodules.surrogate import track_samples
-
 from pinns.errors import one_of, require
 from pinns.models.ode import ODEPINN
 from pinns.models.ride import TrackPINN

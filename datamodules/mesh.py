@@ -1,7 +1,6 @@
 """The DataModule of an estimate."""
 
 from pinns.datamodules.collocation import Collocation, Sampler
-
 from pinns.models.estimate import EstimatePINN
 from pinns.training.objective import Batch
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from pinns.datamodules.collocation import Collocation
-
 from pinns.errors import require
 from pinns.models.shock import ShockPINN
 

@@ -4,10 +4,10 @@ import math
 from functools import partial
 
 import torch
-from pinns.datamodules.collocation import Collocation, Sampler
 from torch import Tensor
 
 from pinns.ansatz.classic import Classic
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.errors import one_of
 from pinns.models.shock import ShockPINN
 from pinns.numerics.piecewise import in_chunks

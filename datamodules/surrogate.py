@@ -1,9 +1,9 @@
 """Samples of a track, for its surrogate."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Sampler
 
 from pinns.ansatz.surrogate import Size
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.models.surrogate import TrackSurrogate
 from pinns.training.objective import Batch
 

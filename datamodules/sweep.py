@@ -1,9 +1,9 @@
 """Points for rides over ranges, by distance."""
 
 import torch
-from pinns.datamodules.collocation import Collocation, Sampler
 
 from pinns.ansatz.sweep import warps
+from pinns.datamodules.collocation import Collocation, Sampler
 from pinns.errors import require
 from pinns.models.pinn import PINN
 from pinns.models.ride import TrackPINN

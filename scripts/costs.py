@@ -20,11 +20,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from pinns.callbacks import Report, Tracking
-from pinns.datamodules import Collocation
 
 import pinns
 from pinns import configs
+from pinns.callbacks import Report, Tracking
+from pinns.datamodules import Collocation
 from pinns.references.ride import classical_ride
 from pinns.references.volumes import finite_volumes
 from pinns.training import objective

@@ -18,14 +18,14 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer, seed_everything
 from matplotlib.figure import Figure
-from pinns.callbacks import EpsilonReduction, RefreezeSpeed
-from pinns.datamodules import ShockDataModule
 from torch import Tensor
 
 import pinns
 from pinns import configs
+from pinns.callbacks import EpsilonReduction, RefreezeSpeed
 from pinns.checks.law_comparison import Profile
 from pinns.checks.metrics import crossing, strongest_jump
+from pinns.datamodules import ShockDataModule
 
 SCHEDULE = [1, 0.3, 0.1, 0.03, 0.01, 0.003]
 ARMS = {"direct": [0.001], "fixed": [0.03], "homotopy": SCHEDULE, "plain PINN": [0.001]}

@@ -18,12 +18,12 @@ import numpy as np
 import torch
 import yaml
 from lightning.pytorch import Trainer
-from pinns.datamodules import ShockDataModule
 
 import pinns
 from pinns import configs
 from pinns.assembly import quiet
 from pinns.checks.drawing import pixels
+from pinns.datamodules import ShockDataModule
 
 Work = Callable[[], Any]
 SOD, COASTER = (configs.read(name)["model"]["init_args"] for name in ("sod", "coaster"))

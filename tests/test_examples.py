@@ -9,11 +9,11 @@ import pytest
 import torch
 from conftest import fit, gauss_newton, metrics
 from lightning.pytorch import Trainer
-from pinns.datamodules import BoxDataModule
 from scipy.special import ellipj, ellipk
 
 import pinns
 from pinns import configs
+from pinns.datamodules import BoxDataModule
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 

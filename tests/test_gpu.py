@@ -10,13 +10,13 @@ import pytest
 import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
-from pinns.callbacks import EpsilonReduction, RefreezeSpeed
-from pinns.datamodules import Sampler, ShockDataModule
 from test_examples import EXAMPLES
 from test_runs import PHASES, TWO_STAGES, write_config
 
 import pinns
+from pinns.callbacks import EpsilonReduction, RefreezeSpeed
 from pinns.cli import main
+from pinns.datamodules import Sampler, ShockDataModule
 from pinns.training.steppers.gauss_newton import GaussNewton
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

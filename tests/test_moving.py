@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import fit, metrics
-from pinns.callbacks import EpsilonReduction
-from pinns.datamodules import ShockDataModule
 
 import pinns
 from pinns import FitError, InputError, ShockPINN, configs, limits
+from pinns.callbacks import EpsilonReduction
+from pinns.datamodules import ShockDataModule
 from pinns.defaults import settle_form
 from pinns.references import riemann
 

@@ -3,10 +3,10 @@
 import pytest
 import torch
 from conftest import COASTER, SHOCK
-from pinns.datamodules import IntervalDataModule, Sampler, ShockDataModule
 
 import pinns
 from pinns import MLP, Jet
+from pinns.datamodules import IntervalDataModule, Sampler, ShockDataModule
 from pinns.numerics.sampling import equidistribute
 from pinns.training import objective
 from pinns.training.objective import Linearised, Objective, Points

@@ -9,13 +9,13 @@ import pytest
 import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
-from pinns.callbacks import Continuation
-from pinns.datamodules import BoxDataModule, Sampler
 from torch import nn
 
 import pinns
 from pinns import MLP, InputError, Jet, Stage
+from pinns.callbacks import Continuation
 from pinns.cli import main
+from pinns.datamodules import BoxDataModule, Sampler
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 X = np.linspace(-1, 1, 4001)[1::2]

@@ -8,11 +8,11 @@ import pytest
 import torch
 from conftest import COASTER, fit, gauss_newton
 from matplotlib.figure import Figure
-from pinns.callbacks import Curriculum, LBFGSRefinement
 from scipy.integrate import solve_ivp
 
 import pinns
 from pinns import FitError, InputError, TrackPINN
+from pinns.callbacks import Curriculum, LBFGSRefinement
 from pinns.checks.ride_plots import plan
 from pinns.problems.tracks.resampling import Resolution
 

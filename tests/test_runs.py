@@ -18,12 +18,12 @@ import yaml
 from conftest import COASTER, COMMAND, SHOCK, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
-from pinns.callbacks import Curriculum, EpsilonReduction, SaveRun
-from pinns.datamodules import IntervalDataModule, ShockDataModule
 
 import pinns
 from pinns import FitError, InputError
+from pinns.callbacks import Curriculum, EpsilonReduction, SaveRun
 from pinns.cli import main
+from pinns.datamodules import IntervalDataModule, ShockDataModule
 
 PHASES = [
     {"optimizer": "adam", "steps": 4, "round": 2},

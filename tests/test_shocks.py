@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import SHOCK, fit, gauss_newton
-from pinns.callbacks import EpsilonMarching, EpsilonReduction, LBFGSRefinement, RefreezeSpeed
-from pinns.datamodules import ShockDataModule
 
 import pinns
 from pinns import InputError, ShockPINN
+from pinns.callbacks import EpsilonMarching, EpsilonReduction, LBFGSRefinement, RefreezeSpeed
+from pinns.datamodules import ShockDataModule
 
 QUICK = {"width": 8, "depth": 3, "phases": [gauss_newton(18)], "tolerance": 0.03, "reference_cells": 400}
 X = np.linspace(-1, 1, 4001)[1::2]

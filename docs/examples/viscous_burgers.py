@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from lightning.pytorch import seed_everything
-from pinns.callbacks import ParameterContinuation
-from pinns.datamodules import BoxDataModule
 
 import pinns
+from pinns.callbacks import ParameterContinuation
+from pinns.datamodules import BoxDataModule
 
 
 class ViscousBurgers(pinns.PINN):
