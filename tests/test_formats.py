@@ -1,7 +1,6 @@
 """Checkpoints of every released format must keep giving the values that they gave when they were written.
 
-A solution depends on more than its weights: on the scales, fronts and splines that are derived from the problem.
-A change to any of those needs a new format and a migration. Never rewrite the files under formats/.
+Format 1 did not store the scales and fronts that it derived, so its samples pin those too. Never rewrite the files under formats/.
 """
 
 import json
