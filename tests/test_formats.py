@@ -1,6 +1,7 @@
 """Checkpoints of every released format must keep giving the values that they gave when they were written.
 
-Format 1 did not store the scales and fronts that it derived, so its samples pin those too. Never rewrite the files under formats/.
+Format 1 did not store the scales and fronts that it derived, so its samples pin those too.
+Never rewrite the files under formats/.
 """
 
 import json

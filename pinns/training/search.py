@@ -215,6 +215,11 @@ class Search:
                 before = yield from self._after(point, -axis)
                 after = yield from self._after(point, axis)
                 probes += [before, after]
+                inside = [side for side in (before, after) if side.shares.min() > 0 and side.shares.max() < 1]
+                if len(inside) == 1:  # a bound has bent the other probe off its axis
+                    moves.append(self.inverse.step_between(point.shares, inside[0].shares))
+                    changes.append(np.nan_to_num(inside[0].misfit - point.misfit))
+                    continue
                 back, on = (self.inverse.step_between(point.shares, side.shares) for side in (before, after))
                 moves.append(on - back)
                 changes.append(self._smooth_change(before, point, after))
