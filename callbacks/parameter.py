@@ -12,7 +12,7 @@ from pinns.training.stage import Stage
 MOST_PATIENCE = 4  # times the usual, for the last stage
 STRUGGLING = 3e-10  # each power of ten by which a stage's loss is higher adds the usual patience once more
 ENOUGH = 1e-9  # a loss this small ends any stage but the last, as the parameter itself leaves more error
-ALWAYS_GOOD = 1e-8  # a loss below this is no sign of a bad step, however low the one before was
+ALWAYS_GOOD = STRUGGLING  # a loss below this is no sign of a bad step, however low the one before was
 SHORTEST_STEP = 0.25  # of the usual step, in logarithms; a shorter one is merged with the step before
 
 
