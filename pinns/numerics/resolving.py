@@ -50,12 +50,6 @@ def thin_out(places: np.ndarray, values: np.ndarray, tolerance: np.ndarray) -> n
         kept[((corners[:-1] + corners[1:]) // 2)[long]] = True
 
 
-def zeros_of(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Where a broken line changes sign."""
-    k = np.flatnonzero(values[:-1] * values[1:] < 0)
-    return places[k] + (places[k + 1] - places[k]) * values[k] / (values[k] - values[k + 1])
-
-
 def integral(places: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The running integral [rows, n] of a broken line."""
     found = np.zeros(values.shape)
