@@ -30,6 +30,8 @@ LENGTHS = 4  # a window spans at most this many of the times in which the data c
 HOPELESS = 100  # times the aim
 POOR_WINDOWS = 3  # in a row, after which the fit gives up
 LOOK_BACK = 100  # windows over which the pace of the march is judged
+JUMP_WIDTH = 1e-5  # of an axis: the cells in a front that is taken for a jump
+JUMP_LOOK_BACK = 8  # windows
 
 
 class Adaptation(Continuation):
@@ -158,6 +160,8 @@ class Adaptation(Continuation):
         at = f"{model.system.coordinates[model.clock]} = {window.end:.6g}"
         if self.state["poor"] >= POOR_WINDOWS:
             model.give_up(f"at {at} the shortest windows and the finest cells cannot follow the solution", None)
+        elif _follows_a_jump(model):
+            model.give_up(f"by {at} the solution has a jump, which splines cannot follow", None)
         elif len(frozen) >= LOOK_BACK:
             earlier = frozen[-LOOK_BACK].end
             speeds_up = window.end - model.t_start > 10 * (earlier - model.t_start)
@@ -174,6 +178,18 @@ def _compares(model: EquationPINN) -> bool:
     if model.inverse:  # each trial would be
         return False
     return (model.problem.time is not None and not model.network) or not model.has_reference()
+
+
+def _follows_a_jump(model: EquationPINN) -> bool:
+    """Whether the march crawls behind a very thin front, in equations with no diffusion that could widen it."""
+    recent = model.timeline.windows[-2 * JUMP_LOOK_BACK :]
+    if len(recent) < 2 * JUMP_LOOK_BACK or not model.problem.is_first_order:
+        return False
+    axes = [[window.axes[k] for k in model.mesher.space] for window in recent]
+    is_thin = all(any(axis.widths.min() < JUMP_WIDTH * (axis.high - axis.low) for axis in each) for each in axes)
+    earlier, later = np.reshape([window.end - window.start for window in recent], (2, -1)).mean(1)
+    widens = later > 2 * earlier  # as a fan does, which starts from a jump
+    return is_thin and not widens and model.t_end - model.window.end > LOOK_BACK * later
 
 
 def _interval(model: EquationPINN) -> tuple[float, float]:

@@ -268,6 +268,13 @@ def test_an_unknown_constant_from_an_observed_column():
     np.testing.assert_allclose(pinns.load("run")(T, X)[:, 0], heat(0.3), atol=1e-4)
 
 
+def test_a_shock_ends_the_fit_soon_after_it_forms():
+    breaking = one({"t": [0, 1], "x": [-1, 1]}, "u_t + u*u_x = 0", {"t = 0": ["u = -sin(pi*x)"]}, periodic=["x"])
+    with pytest.raises(pinns.FitError, match=r"has a jump.*ShockPINN"):
+        fit(breaking)
+    assert 1 / math.pi < breaking.window.end < 0.4
+
+
 def test_an_unknown_constant_of_a_steady_problem():
     np.savetxt("data.csv", np.c_[X, np.sinh(3 * X) / np.sinh(3)], delimiter=",", header="x,u", comments="")
     ends = {"x = 0": ["u = 0"], "x = 1": ["u = 1"]}

@@ -37,6 +37,12 @@ class Problem:
         """Of those and of the start."""
         return find_features(self.system, self.relations, self.constants)
 
+    @property
+    def is_first_order(self) -> bool:
+        """Whether each variable evolves by first derivatives alone, as in a conservation law."""
+        highest = max(len(symbol.by) for equation in self.system.equations for symbol in equation.symbols)
+        return highest == 1 and all(self.posing.orders.values())
+
     def is_start(self, relation: Relation) -> bool:
         return self.time in relation.place
 
