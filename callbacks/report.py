@@ -28,6 +28,7 @@ from pinns.io.console import say
 from pinns.io.files import write_whole
 from pinns.io.folders import CHECKPOINT, MEASURED, PICTURE, TABLE
 from pinns.models.pinn import PINN
+from pinns.problems.functions import unused_columns
 from pinns.training.search import Estimate
 
 
@@ -87,6 +88,7 @@ class Report(Callback):
             try:
                 with self.interrupts.breakable(trainer):
                     self._outcome = _joined(model.check(), unknowns)
+                self._outcome.warnings += unused_columns(model.files)
                 return judge(self._outcome, model.tolerance, model.is_complete(), progress.note)
             except BrokenOff:
                 self._outcome = Outcome(None)

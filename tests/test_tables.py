@@ -7,8 +7,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from pinns import InputError, configs
+from pinns import InputError, ShockPINN, configs
 from pinns.io.tables import read_table
+from pinns.problems.functions import unused_columns
 from pinns.problems.measurements import read_measurements
 
 
@@ -82,17 +83,17 @@ def test_a_law_has_no_units_so_any_but_si_must_be_settled():
         law(text)
     assert [law(text, t=f"t ({unit})")[0, 0] for unit in ("min", "s")] == [2, 120]
     with pytest.raises(InputError, match=r"'x \(ft\)' is in ft"):
-        read_table(saved("x (ft),h\n1,2\n3,4")).quantities(["x", "h"])
+        read_table(saved("x (ft),h\n1,2\n3,4")).quantities(["x", "h"], {})
 
 
 def test_a_short_utf8_table_is_not_taken_for_another_encoding():
-    assert read_table(saved("x,h\n0,1.5\n1250.5,2.25\n2000,−3.125\n")).quantities(["h"])[0, 2] == -3.125
+    assert read_table(saved("x,h\n0,1.5\n1250.5,2.25\n2000,−3.125\n")).quantities(["h"], {})[0, 2] == -3.125
 
 
 def test_a_first_row_with_a_gap_is_data():
     np.testing.assert_allclose(ride("t,distance,v\n0,,\n1,n/a,3"), [[0, np.nan, np.nan], [1, np.nan, 3]])
     with pytest.raises(InputError, match="row 2: z is ''"):
-        read_table(saved("x,z\n0,\n1,2\n3,4")).quantities(["x", "z"])
+        read_table(saved("x,z\n0,\n1,2\n3,4")).quantities(["x", "z"], {})
 
 
 def test_a_workbook():
@@ -107,7 +108,7 @@ def test_a_workbook():
     book.save("runs.xlsx")
     with pytest.raises(InputError, match=r"choose one as 'runs\.xlsx#Sheet'"):
         read_table("runs.xlsx")
-    assert read_table("runs.xlsx#notes").quantities(["dry", "calm"]).tolist() == [[1], [2]]
+    assert read_table("runs.xlsx#notes").quantities(["dry", "calm"], {}).tolist() == [[1], [2]]
 
 
 def test_configs_are_yaml_1_2_and_find_their_files():
@@ -116,3 +117,11 @@ def test_configs_are_yaml_1_2_and_find_their_files():
     Path("job/my.yaml").write_text("model: {init_args: {a: [0100, 1e3, no, 1:30], functions: {bed: bed.csv, f: x}}}")
     found = configs.read("job/my.yaml")["model"]["init_args"]
     assert found == {"a": [100, 1000.0, "no", "1:30"], "functions": {"bed": str(Path("job/bed.csv")), "f": "x"}}
+
+
+def test_the_tables_of_functions_take_time_for_t_and_list_what_nothing_reads():
+    Path("reach.csv").write_text("x,h,u,bed,width,time\n0,1,0,0.2,5,1\n1,1,0,0,6,2\n")
+    functions = {"bed": "reach.csv", "inflow": saved("Time (s),inflow,rain\n0,0,3\n2,0.4,1\n")}
+    model = ShockPINN("shallow_water", "reach.csv", [0, 1], 2, boundary={"left": {"q": "inflow"}}, functions=functions)
+    assert model.statement.functions["inflow"]({"t": np.array([0.5])}) == pytest.approx(0.1)
+    assert [line.split("'")[1] for line in unused_columns(model.files)] == ["width", "time", "rain"]

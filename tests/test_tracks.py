@@ -89,7 +89,8 @@ def test_a_damaged_table_is_read_or_refused():
         for _ in range(dice.randint(1, 4)):
             text[dice.randrange(len(text))] = dice.choice([*',;"\n\t .-e#\0', "", "inf", "é"])
         try:
-            outcomes.add(bool(np.isfinite(read_table(saved("".join(text))).numbers([0, 1])).all()))
+            table = read_table(saved("".join(text)))
+            outcomes.add(bool(np.isfinite([table.quantity("", column) for column in (0, 1)]).all()))
         except InputError as error:
             outcomes.add(str(error)[:9])
     assert outcomes == {True, "track.csv"}

@@ -8,7 +8,7 @@ among them that seem to hold a quantity that was not found.
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -189,15 +189,11 @@ class Table:
             "Put another unit there, and the column is converted to it"
         )
 
-    def quantities(self, names: Sequence[str]) -> np.ndarray:
+    def quantities(self, names: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> np.ndarray:
         """The values [names, rows] of `quantity`. A table without a header must have just these, in order."""
         bare = not self.headings and len(self.rows[0]) == len(names)
-        return np.stack([self.quantity(name, k if bare else self.column(name)) for k, name in enumerate(names)])
-
-    def numbers(self, columns: Sequence[int], optional: Collection[int] = ()) -> np.ndarray:
-        """The values [columns, rows] of `quantity`, with NaN for the gaps in the `optional` columns."""
-        names = [self.used.get(k, "") for k in columns]
-        return np.stack([self.quantity(name, k, k in optional) for name, k in zip(names, columns, strict=True)])
+        found = range(len(names)) if bare else [self.column(name, *aliases.get(name, [])) for name in names]
+        return np.stack([self.quantity(name, column) for name, column in zip(names, found, strict=True)])
 
     def _read(self, column: int, gaps: bool) -> tuple[np.ndarray, str]:
         """The numbers in a column, and their unit."""

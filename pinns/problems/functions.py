@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +18,10 @@ from pinns.numerics.formula import Formula, check_name
 from pinns.numerics.scope import Scope
 
 Domain = Mapping[str, tuple[float, float]]
-Keep = Callable[[str, Callable[[], Tensor]], Tensor]  # stores what a file held with the model, under a key
+Keep = Callable[[str, Callable[[], Any]], Any]  # stores what a file held with the model, under a key
 
 _FILE = re.compile(r".*\.[A-Za-z]{2,5}")  # no formula ends like this
+ALIASES = {"t": ["time"]}  # other headings for a coordinate
 
 
 class Polyline:
@@ -88,27 +91,27 @@ def make_functions(
 
 
 def _from_table(name: str, path: str, domain: Domain, keep: Keep, columns: Columns) -> TableFunction:
-    def read() -> Tensor:
-        table = read_table(path, columns)
-        axes = [axis for axis in domain if table.has(axis)]
-        require(
-            len(axes) == 1,
-            f"functions.{name}: {path} needs a column {name} and a column for one of {', '.join(domain)}; "
-            f"its header is {table.names or 'missing'}. Name others by columns: {{t: time, {name}: HEADING}}",
-        )
-        numbers = sorted_columns(table, [axes[0], name])
-        which_axis = torch.full_like(numbers[:1], list(domain).index(axes[0]))
-        return torch.cat([numbers, which_axis])
-
-    numbers = keep(f"functions.{name}", read)
-    axis = list(domain)[int(numbers[2, 0])]
+    kept = keep(f"functions.{name}", partial(_read_function, name, path, domain, columns))
+    axis, numbers = kept["axis"], kept["numbers"]
     require_cover(path, axis, numbers[0].numpy(), domain[axis])
-    return TableFunction(axis, numbers[:2])
+    return TableFunction(axis, numbers)
 
 
-def sorted_columns(table: Table, names: Sequence[str]) -> Tensor:
-    """The columns [columns, rows], with the first of them rising. A table may run either way."""
-    numbers, lines, axis = table.quantities(names), list(table.lines), names[0]
+def _read_function(name: str, path: str, domain: Domain, columns: Columns) -> dict[str, Any]:
+    table = read_table(path, columns)
+    axes = [axis for axis in domain if table.has(axis)]
+    axes = axes or [axis for axis in domain if table.has(axis, *ALIASES.get(axis, []))]
+    require(
+        len(axes) == 1,
+        f"functions.{name}: {path} needs a column {name} and a column for one of {', '.join(domain)}; "
+        f"its header is {table.names or 'missing'}. Name others by columns: {{x: HEADING, {name}: HEADING}}",
+    )
+    return read_polyline(table, axes[0], [name])
+
+
+def read_polyline(table: Table, axis: str, names: Sequence[str]) -> dict[str, Any]:
+    """What a model keeps of a table: its `numbers` [axis, then names; rows], with the axis rising."""
+    numbers, lines = table.quantities([axis, *names], ALIASES), list(table.lines)
     if numbers[0, 0] > numbers[0, -1]:
         numbers, lines = numbers[:, ::-1], lines[::-1]
     places = numbers[0]
@@ -117,7 +120,18 @@ def sorted_columns(table: Table, names: Sequence[str]) -> Tensor:
     if len(turns):
         where = f"{table.path}, row {lines[turns[0]]}"
         raise InputError(f"{where}: {axis} turns back to {places[turns[0]]:g}; sort the rows by {axis}")
-    return torch.tensor(numbers.copy())
+    return {"axis": axis, "numbers": torch.tensor(numbers.copy()), "path": table.path, "left_out": table.left_out()}
+
+
+def unused_columns(files: Mapping[str, Any]) -> list[str]:
+    """A warning for each column that nothing reads, in the tables of functions and initial data that a model keeps."""
+    tables = [kept for kept in files.values() if isinstance(kept, dict) and "axis" in kept]
+    unused = {(kept["path"], heading): None for kept in tables for heading in kept["left_out"]}
+    return [
+        f"the column {heading!r} of {path} was left out"
+        for path, heading in unused
+        if all(heading in kept["left_out"] for kept in tables if kept["path"] == path)  # one file may serve several
+    ]
 
 
 def require_cover(path: str, axis: str, places: np.ndarray, ends: tuple[float, float]) -> None:

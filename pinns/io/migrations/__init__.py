@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from torch import nn
+from torch import Tensor, nn
 
 from pinns.io.migrations import even_tracks, format_1
 
@@ -10,7 +10,10 @@ from pinns.io.migrations import even_tracks, format_1
 def upgrade_files(contents: dict[str, Any]) -> None:
     """The part that must come before the model is built: what it keeps of its files."""
     if contents["pinns"]["format"] == 1:
-        even_tracks.upgrade_files(contents["pinns"]["files"])
+        files = contents["pinns"]["files"]
+        even_tracks.upgrade_files(files)
+        if isinstance(files.get("initial"), Tensor):
+            files["initial"] = {"numbers": files["initial"]}
 
 
 def upgrade(contents: dict[str, Any], model: nn.Module) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from pinns.errors import number, one_of, require
 from pinns.io.tables import Columns, read_table
 from pinns.numerics.arrays import Array, stack, where
 from pinns.numerics.formula import Formula
-from pinns.problems.functions import Polyline, require_cover, sorted_columns
+from pinns.problems.functions import Polyline, read_polyline, require_cover
 from pinns.problems.laws.law import Names
 
 Value = float | str
@@ -75,7 +75,7 @@ class Tabulated(Polyline):
 
 def read_initial(
     path: str, variables: Sequence[str], x_range: tuple[float, float], columns: Columns | None = None
-) -> Tensor:
-    numbers = sorted_columns(read_table(path, columns), ["x", *variables])
-    require_cover(path, "x", numbers[0].numpy(), x_range)
-    return numbers
+) -> dict[str, Any]:
+    kept = read_polyline(read_table(path, columns), "x", variables)
+    require_cover(path, "x", kept["numbers"][0].numpy(), x_range)
+    return kept

@@ -132,7 +132,7 @@ def make_statement(
         data = Pieces(initial, list(() if breaks is None else breaks), ends, variables, names)
     else:
         require(breaks is None or not len(breaks), "breaks do not go with a table; repeat an x in it to make a jump")
-        data = Tabulated(keep("initial", lambda: read_initial(initial, variables, ends, columns)))
+        data = Tabulated(keep("initial", lambda: read_initial(initial, variables, ends, columns))["numbers"])
     statement = Statement(physics, sources, made, data, make_edges(boundary, variables, names, quantities), ends, t_end)
     _refuse_unused(statement, constants)
     return statement
