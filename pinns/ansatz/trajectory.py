@@ -4,24 +4,17 @@ Points are [t, then ranging constants; n]. Over ranges the state at the window's
 it is an input of the network too.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from pinns.ansatz.network import Description, make_network
+from pinns.ansatz.network import Description, make_network, mlp
+from pinns.ansatz.scaling import Scales
 from pinns.ansatz.timeline import Window
-from pinns.numerics.forecast import Forecast, stiff_filter
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Constants
-
-LEAST_SPREAD = 1e-3  # of a variable's change in one pace; it scales an input that may not vary at all
-# The scale of a variable's change in a window is what is foreseen, plus these shares of:
-OF_SIZE = 1e-2  # its size, for a variable that is about to turn or has settled
-OF_PEAK = 1e-12  # its largest size so far, lest a decay be followed for ever
-OF_TERMS = 1e-7  # the terms of its rate, lest their rounding be taken for a solution
 
 
 @dataclass(frozen=True)
@@ -32,40 +25,6 @@ class HandOver:
     mode: dict[str, float] = field(default_factory=dict)  # numbers that the rates read until the next event
     event: str | None = None  # what has just happened
     outcome: str | None = None  # set if the motion is over
-
-
-@dataclass(frozen=True)
-class Scales:
-    span: float  # the time that the network's input covers
-    pace: float  # a time in which the solution changes notably
-    rates: list[float]  # the usual size of each rate
-    slope: list[float]  # the first guess of the rates
-    spread: list[float]  # how far the start state varies over the ranges
-    # Only where the scales follow the solution:
-    peaks: list[float] | None = None  # the largest size of each variable before this window
-    foreseen: list[float] | None = None  # the change of each variable on which its scale rests, or 0
-    stiff: list[list[float]] | None = None  # a matrix by which the residuals are multiplied
-
-
-def following_scales(usual: Scales, forecasts: Sequence[Forecast], peaks: Tensor) -> Scales:
-    """`usual`, fitted to what the solution is about to do. The first forecast is for the middle of the ranges."""
-    middle, paths, span = forecasts[0], torch.stack([each.path for each in forecasts]), usual.span
-    sizes, changes = paths.abs().amax((0, 2)), (paths - paths[..., :1]).abs().amax((0, 2))
-    peaks = torch.maximum(peaks, paths[..., 0].abs().amax(0))
-    stiff, terms = stiff_filter(middle.jacobian, span), middle.jacobian.abs() @ sizes
-    least = (OF_SIZE * sizes + OF_PEAK * peaks) / span + OF_TERMS * (terms if stiff is None else stiff.abs() @ terms)
-    rates = changes / span + least
-    rates = torch.where(rates > 0, rates, rates.new_tensor(usual.rates))
-    spread = (paths[..., 0] - paths[0, :, 0]).abs().amax(0) + LEAST_SPREAD * span * rates
-    return replace(
-        usual,
-        rates=rates.tolist(),
-        slope=((middle.path[:, -1] - middle.path[:, 0]) / span).tolist(),
-        spread=spread.tolist(),
-        peaks=peaks.tolist(),
-        foreseen=(changes * (changes > least * span)).tolist(),
-        stiff=None if stiff is None else stiff.tolist(),
-    )
 
 
 class Trajectory(Window):
@@ -153,3 +112,17 @@ class SoftStart(Trajectory):
 
 
 KINDS: dict[str, type[Trajectory]] = {form.kind: form for form in (Segment, HardStart, SoftStart)}
+
+
+def default_network(classic: bool, has_ranges: bool, width: int | None, depth: int | None) -> Description:
+    if classic:
+        usual_width, usual_depth = 32, 3
+    elif has_ranges:
+        usual_width, usual_depth = 20, 2
+    else:
+        usual_width, usual_depth = 48, 1
+    width = usual_width if width is None else width
+    depth = usual_depth if depth is None else depth
+    if depth == 1:  # each unit's step is about as wide as the gap to the next
+        return mlp(width=width, depth=1, gain=max(width / 10, 2))
+    return mlp(width=width, depth=depth, gain=4 if classic else 2)

@@ -14,14 +14,13 @@ import torch
 from torch import Tensor
 
 from pinns import limits
-from pinns.ansatz.network import Description, mlp
+from pinns.ansatz.scaling import Scales, classic_scales, fixed_scales, following_scales
 from pinns.ansatz.timeline import Timeline
-from pinns.ansatz.trajectory import KINDS, LEAST_SPREAD, HandOver, Scales, Trajectory, following_scales
+from pinns.ansatz.trajectory import KINDS, HandOver, Trajectory, default_network
 from pinns.errors import InputError, duration, number, one_of, require
 from pinns.io.configured import plain
 from pinns.models.marching import MarchingPINN
 from pinns.numerics.events import first_event
-from pinns.numerics.forecast import Forecast, forecast
 from pinns.numerics.formula import Formula
 from pinns.numerics.jets import Jet
 from pinns.numerics.pulses import Pulse, find_pulses, span_that_sees
@@ -36,7 +35,6 @@ SHORTEST = 1e-10  # of the pace: short enough to be allowed the residual of a ju
 BRIEF_OF_ELAPSED, SHORTEST_OF_ELAPSED = 1e-5, 1e-13
 FIRST_INSTANT = 1e-9  # of the pace: the time that counts as elapsed at the start
 OVERSHOOT = 30  # a window whose scale was this many times too large has met too lax a target
-WINDOW_FORECAST, CLASSIC_FORECAST = 4, 256  # steps over a window, and over the whole span
 EVENT_BEFORE_DATA = 0.95  # an event before this share of the measured time only shows that the constants are wrong
 
 
@@ -310,45 +308,21 @@ class ODEPINN(MarchingPINN[Trajectory]):
         return Trajectory.restored(settings, self.constants)
 
     def _window(self, interval: tuple[float, float], entry: HandOver, scales: Scales) -> Trajectory:
-        return KINDS[self.kind](interval, entry, scales, self.network or self.default_network(), self.constants)
+        network = self.network or default_network(self.classic, bool(self.constants.ranges), self.width, self.depth)
+        return KINDS[self.kind](interval, entry, scales, network, self.constants)
 
     def _scales(self, span: float, slope: list[float], states: Tensor) -> Scales:
-        """`states` are those at the window's start, for the middle and the corners of the ranges."""
-        least = LEAST_SPREAD * self.pace * states.new_tensor(self.scales)
-        spread = (states - states[:, :1]).abs().amax(1) + least
-        return Scales(span, self.pace, self.scales, slope, spread.tolist())
+        return fixed_scales(span, self.pace, self.scales, slope, states)
 
     def _followed(self, scales: Scales, start: float, entry: HandOver, states: Tensor) -> Scales:
         if not self.follows:
             return scales
         if not self.constants.ranges:
             states = states.new_tensor(entry.state)[:, None]
-        forecasts = []
-        for c, state in zip(self.constants.extremes(), states.T, strict=False):
-            forecasts.append(self._forecast({**c, **entry.mode}, start, state, scales.span))
+        rates = [partial(self.mode_rates, c={**c, **entry.mode}) for c in self.constants.extremes()]
         if self.classic:
-            rates = forecasts[0].path.diff().abs().amax(1) * CLASSIC_FORECAST / scales.span
-            return replace(scales, rates=torch.where(rates > 0, rates, 1).tolist())
-        last = self.window.scales
-        peaks = states.new_tensor(last.peaks or [0.0] * len(states))
-        return following_scales(replace(scales, rates=last.rates), forecasts, peaks)
-
-    def _forecast(self, c: Named, start: float, state: Tensor, span: float) -> Forecast:
-        rates = partial(self.mode_rates, c=c)
-        return forecast(rates, start, state, span, CLASSIC_FORECAST if self.classic else WINDOW_FORECAST)
-
-    def default_network(self) -> Description:
-        if self.classic:
-            width, depth = 32, 3
-        elif self.constants.ranges:
-            width, depth = 20, 2
-        else:
-            width, depth = 48, 1
-        width = width if self.width is None else self.width
-        depth = depth if self.depth is None else self.depth
-        if depth == 1:  # each unit's step is about as wide as the gap to the next
-            return mlp(width=width, depth=1, gain=max(width / 10, 2))
-        return mlp(width=width, depth=depth, gain=4 if self.classic else 2)
+            return classic_scales(scales, rates[0], start, states[:, 0])
+        return following_scales(scales, self.window.scales, rates, start, states)
 
     def _corners(self, *times: float) -> Tensor:
         """Points at these times, for the middle and the corners of the ranges."""
@@ -358,20 +332,10 @@ class ODEPINN(MarchingPINN[Trajectory]):
     # The check.
 
     def classical(self, constants: dict[str, float], t_end: float, rtol: float = 1e-12) -> Motion:
-        def column(values: Any) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64, device=self.device)[:, None]
-
-        def rates(t: float, y: np.ndarray) -> np.ndarray:
-            return self.rates(column([t])[0], column(y), dict(constants))[:, 0].numpy(force=True)
-
-        def guards(t: float, y: np.ndarray) -> dict[str, float]:
-            found = self.events(column([t])[0], column(y), dict(constants))
-            return {name: float(guard) for name, guard in found.items()}
-
-        start = torch.cat(self._first_state(constants, torch.zeros(1, dtype=torch.float64))).numpy()
-        near_pulses = {pulse.peak + side * pulse.width for pulse in self.pulses(constants) for side in (-2, 0, 2)}
-        stops = [0.0, *sorted(t for t in near_pulses if 0 < t < t_end), t_end]
-        return classical_motion(rates, guards, start, stops, rtol)
+        c: Named = dict(constants)
+        start = torch.cat(self._first_state(c, torch.zeros(1, dtype=torch.float64, device=self.device)))
+        rates, events = partial(self.rates, c=c), partial(self.events, c=c)
+        return classical_motion(rates, events, start, self.pulses(constants), t_end, rtol)
 
     def reference(self, points: np.ndarray, constants: dict[str, float]) -> np.ndarray | None:
         return self.classical(constants, points[0].max() or self.t_end).state(points[0])

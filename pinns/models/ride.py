@@ -3,34 +3,33 @@
 The state is its place and its speed, in windows of time. Over ranges it is usually solved `ByDistance` instead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pinns.ansatz.arrival import first_arrival
-from pinns.ansatz.geometry import FamilyGeometry, Geometry
-from pinns.ansatz.surrogate import Size, Surrogate, size_for
-from pinns.ansatz.trajectory import HandOver
+from pinns.ansatz.geometry import FamilyGeometry
+from pinns.ansatz.surrogate import Surrogate
+from pinns.ansatz.trajectory import HandOver, Trajectory
 from pinns.checks.outcome import Outcome
 from pinns.checks.ride import check_ride
 from pinns.checks.ride_ranges import check_ranges
 from pinns.errors import InputError, require
 from pinns.models import surrogate
 from pinns.models.by_distance import ByDistance, needs_sweep
+from pinns.models.geometry import choose_geometry
 from pinns.models.ode import ODEPINN
-from pinns.models.surrogate import TrackSurrogate
 from pinns.numerics.devices import on_device_of
 from pinns.numerics.formula import check_name
 from pinns.numerics.piecewise import in_chunks
 from pinns.problems.constants import Constants, Named
 from pinns.problems.tracks.problem import RideProblem
 from pinns.problems.tracks.reading import TrackOptions
-from pinns.problems.tracks.track import WINDOW_CELLS, Track
+from pinns.problems.tracks.track import WINDOW_CELLS
 from pinns.problems.tracks.train import (
     FINISHED,
     FREE,
@@ -172,7 +171,14 @@ class TrackPINN(ODEPINN):
         )
         require(self.marches or not sections, "sections need form: windows")
         self.track, self.s0 = self.problem.track, self.problem.s0
-        self._choose_geometry(geometry, surrogate_phases)
+        self.geometry = choose_geometry(geometry, self.problem, self.tolerance, self.keep)
+        self.fits_surrogate = geometry == "surrogate"
+        if self.fits_surrogate:
+            usual = surrogate.usual_phases(self.surrogate.size)
+            self.surrogate_phases = tuple(Phase.of(each) for each in surrogate_phases or usual)
+        if self.problem.family is not None:
+            starts = [self.problem.start_on(each) for each in self.problem.tracks]
+            self.starts = torch.tensor(starts, dtype=torch.float64)
         self.start["u"] = float(self.geometry.place(self.geometry.scalar(self.s0)))
         decide = partial(needs_sweep, self._train(self.problem.forces, {}), self.problem, self.constants, self.t_end)
         if ranges and self.marches and self.keep("sweeps", decide):
@@ -180,25 +186,6 @@ class TrackPINN(ODEPINN):
         else:
             speed, pace = self.problem.speed, self.problem.pace
             self.set_scales([speed / self.track.length, speed / (3 * pace)], pace)
-
-    def _choose_geometry(self, choice: str, phases: PhaseSettings | None) -> None:
-        track, family = self.track, self.problem.family
-        self.fits_surrogate = choice == "surrogate"
-        self.geometry: Geometry
-        if family is not None:
-            require(choice == "exact", "a surrogate holds one track, so the track's constants must be fixed")
-            self.geometry = FamilyGeometry(track, family)
-            self.starts = torch.tensor([self.problem.start_on(each) for each in family.tracks], dtype=torch.float64)
-        elif choice == "exact":
-            self.geometry = Geometry(track)
-        elif self.fits_surrogate:
-            size = Size(*self.keep("surrogate", lambda: tuple(size_for(track, self.tolerance))))
-            self.geometry = Surrogate(track, size).requires_grad_(False)
-            self.surrogate_phases = tuple(Phase.of(each) for each in phases or surrogate.usual_phases(size))
-        else:
-            saved = self.keep("geometry", lambda: _read_surrogate(choice, track))
-            self.geometry = Surrogate(track, Size(*saved["size"])).requires_grad_(False)
-            self.surrogate.net.weights.copy_(saved["weights"])
 
     def _go_by_distance(self, phases: PhaseSettings | None) -> None:
         require(not isinstance(self.geometry, Surrogate), "over ranges a whole ride needs geometry: exact")
@@ -402,13 +389,7 @@ class TrackPINN(ODEPINN):
             place, v = in_chunks(self.state, self.constants.points(c, torch.from_numpy(t)))
             return torch.stack([self.geometry.distance(place), v]).numpy(force=True)
 
-        legs: list[Leg] = []
-        for window in self.timeline.windows:
-            if legs and not window.entry.event:
-                legs[-1] = legs[-1]._replace(end=window.end)
-            elif window.end > window.start:
-                legs.append(Leg(window.start, window.end, UNTRACKED | window.entry.mode, window.entry.event))
-        return Ride(state, legs, self.window.end, self.outcome)
+        return Ride(state, _legs(self.timeline.windows), self.window.end, self.outcome)
 
     def check(self) -> Outcome:
         if not (self.outcome or self.window.end):
@@ -429,13 +410,12 @@ class TrackPINN(ODEPINN):
         return ride.end, ride.outcome
 
 
-def _read_surrogate(path: str, track: Track) -> dict[str, Any]:
-    try:
-        fitted = TrackSurrogate.load_from_checkpoint(path)
-    except InputError as error:
-        raise InputError(f"geometry must be exact, surrogate or the checkpoint of a TrackSurrogate: {error}") from None
-    require(fitted.progress.status == "done", f"the surrogate in {path} has not finished its fit; resume it first")
-    own, other = (each.position(each.s_of(np.linspace(0, 1, 997))) for each in (track, fitted.track))
-    same = fitted.track.closed == track.closed and np.abs(own - other).max() <= 1e-6 * track.length
-    require(same, f"the surrogate in {path} was made for another track; fit one for this track")
-    return {"size": tuple(fitted.geometry.size), "weights": fitted.geometry.net.weights.detach()}
+def _legs(windows: Sequence[Trajectory]) -> list[Leg]:
+    """The stretches from one event to the next."""
+    legs: list[Leg] = []
+    for window in windows:
+        if legs and not window.entry.event:
+            legs[-1] = legs[-1]._replace(end=window.end)
+        elif window.end > window.start:
+            legs.append(Leg(window.start, window.end, UNTRACKED | window.entry.mode, window.entry.event))
+    return legs

@@ -5,7 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
+from pinns.numerics.pulses import Pulse
 from pinns.references.stiff import Rates, choose_integrator
 
 Guards = Callable[[float, np.ndarray], dict[str, float]]
@@ -18,8 +20,29 @@ class Motion(NamedTuple):
 
 
 def classical_motion(
-    rates: Rates, guards: Guards, start: np.ndarray, stops: Sequence[float], rtol: float = 1e-12
+    rates: Callable[[Tensor, Tensor], Tensor],
+    guards: Callable[[Tensor, Tensor], dict[str, Tensor]],
+    start: Tensor,
+    pulses: Sequence[Pulse],
+    t_end: float,
+    rtol: float = 1e-12,
 ) -> Motion:
+    """`rates` and `guards` take t [n] and y [variables, n]. No step passes over one of the `pulses`."""
+
+    def tensors(t: float, y: np.ndarray) -> tuple[Tensor, Tensor]:
+        return start.new_tensor([t]), start.new_tensor(y)[:, None]
+
+    near_pulses = {pulse.peak + side * pulse.width for pulse in pulses for side in (-2, 0, 2)}
+    return _integrate(
+        lambda t, y: rates(*tensors(t, y))[:, 0].numpy(force=True),
+        lambda t, y: {name: float(guard) for name, guard in guards(*tensors(t, y)).items()},
+        start.numpy(force=True),
+        [0.0, *sorted(t for t in near_pulses if 0 < t < t_end), t_end],
+        rtol,
+    )
+
+
+def _integrate(rates: Rates, guards: Guards, start: np.ndarray, stops: Sequence[float], rtol: float) -> Motion:
     """From the first of `stops` to the last. No step crosses one."""
 
     def event(name: str) -> Callable[[float, np.ndarray], float]:
