@@ -1,4 +1,14 @@
-"""The presets, and the reading of config files. Nothing here imports PyTorch."""
+"""The presets, and the reading of config files. Nothing here imports PyTorch.
+
+Args:
+    model: The problem, as {class_path, init_args}. It is the only key that a config needs.
+    data: The DataModule that draws the points, as {class_path, init_args}; or just the keys of the model's default one.
+    schedule: The callbacks that shape the fit, each as {class_path, init_args}. By default those that suit the model.
+    trainer: The arguments of Lightning's Trainer; by default one device. Its `callbacks` are added to ours.
+    seed_everything: The seed; 0 by default.
+    out: The run folder, which must be new or empty. By default a new one under `runs/`, or `trainer.default_root_dir`.
+    ckpt_path: A run folder or checkpoint, to resume or to evaluate.
+"""
 
 import os
 from collections.abc import Iterable

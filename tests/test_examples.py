@@ -13,9 +13,26 @@ from scipy.special import ellipj, ellipk
 
 import pinns
 from pinns import configs
+from pinns.cli import main
 from pinns.datamodules import BoxDataModule
 
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "docs" / "examples"
+
+
+def test_the_reference_is_current_and_describes_every_key(capsys):
+    script = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python scripts/reference.py"
+
+    class Undescribed(pinns.callbacks.Plateau):
+        def __init__(self, gain=0.1, mood=1): ...
+
+    with pytest.raises(LookupError, match="does not describe mood"):
+        script["keys_of"](Undescribed)
+    with pytest.raises(SystemExit):
+        main(["fit", "--config=coaster", "--print_config"])
+    only_on_the_command_line = {"trust"}
+    assert set(configs.parse(capsys.readouterr().out)) - only_on_the_command_line == set(script["meanings"](configs))
 
 
 def test_the_pendulum_with_a_plain_trainer():

@@ -41,14 +41,14 @@ class EstimatePINN(PINN):
     """What a ShockPINN becomes if a function, initial value or edge value is `unknown`, or it has measurements alone.
 
     Args:
-        law: As for a ShockPINN, like the next eight. Any function, initial value or edge value may be `unknown`.
-        initial: The state at t = 0.
+        law: The law, as for a ShockPINN.
+        initial: The state at t = 0. It, or any of its variables, may be `unknown`.
         x_range: The domain, [low, high].
         t_end: The last time.
         breaks: Where the initial data change piece.
-        boundary: What holds at the edges.
+        boundary: What holds at the edges. It, an edge or any of its values may be `unknown`.
         source: A formula for each conserved quantity that has a source.
-        functions: Named functions of x or of t.
+        functions: Named functions of x or of t. Any may be `unknown`.
         constants: Named numbers for the law and the formulas.
         unknown: Constants to fit as well, each with its [low, high].
         measurements: A table of t, x and some of the variables or `observed` quantities.

@@ -31,7 +31,14 @@ COMMON_KEYS = ("optimizer", "steps", "redraw", "round", "lr", "history")
 
 @dataclass(frozen=True)
 class Phase:
-    """At most `steps` steps, with new points every `redraw` (0: never) and a validation every `round`."""
+    """One optimiser's turn. Each stage runs the model's `phases` in order.
+
+    Args:
+        optimizer: The name of one of ours, or any torch optimiser as {class_path, init_args}.
+        steps: The most steps. A plateau may end the phase earlier.
+        redraw: The steps between new points; 0 for never.
+        round: The steps between validations.
+    """
 
     stepper: Stepper = field(compare=False)
     steps: int

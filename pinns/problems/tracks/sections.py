@@ -39,6 +39,16 @@ class Setting:
 
 @dataclass(frozen=True)
 class Section:
+    """A stretch of a ride's track that acts on the train while its middle is there.
+
+    Args:
+        kind: lift, launch or brake.
+        start: Where it begins, in metres along the track from u = 0.
+        end: Where it ends.
+        speed: The speed in m/s toward which it steers: a number, or a formula in the constants.
+        force: The most that a launch or a brake exerts, in g: a number, or a formula. A lift has none.
+    """
+
     label: str
     kind: str
     start: float

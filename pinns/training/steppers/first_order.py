@@ -15,6 +15,14 @@ from pinns.training.steppers.base import Stepper, Steps, Tuning
 
 
 class FirstOrder(Stepper):
+    """Any torch optimiser.
+
+    Args:
+        optimizer: Its class and arguments, as {class_path, init_args}.
+        lr_scheduler: A torch scheduler as {class_path, init_args}, which is stepped after each step.
+        clip: The largest norm of the gradient.
+    """
+
     defaults: ClassVar = {"steps": 2000, "redraw": 1, "round": 250}
 
     def __init__(
@@ -63,6 +71,12 @@ def _step(scheduler: LRScheduler, loss: float) -> None:
 
 
 class Adam(FirstOrder):
+    """Adam.
+
+    Args:
+        lr: The learning rate.
+    """
+
     def __init__(
         self, lr: float = 1e-3, lr_scheduler: Mapping[str, Any] | None = None, clip: float | None = None
     ) -> None:

@@ -92,6 +92,8 @@ class GaussNewton(torch.optim.Optimizer):
 
 
 class GaussNewtonStepper(Stepper):
+    """Gauss-Newton with Levenberg-Marquardt damping, on all weights."""
+
     name = "gauss_newton"
     defaults: ClassVar = {"steps": 100, "redraw": 3, "round": 6}
     uses_autograd = False

@@ -22,6 +22,12 @@ SCALED_LOSS = 1e4  # PyTorch drops curvature pairs below a fixed size, so each p
 
 
 class LBFGS(Stepper):
+    """L-BFGS with a strong Wolfe line search, on points that stay fixed.
+
+    Args:
+        history: The curvature pairs to keep.
+    """
+
     name = "lbfgs"
     defaults: ClassVar = {"steps": 1000, "redraw": 0, "round": 100}
     needs_fixed_points = True

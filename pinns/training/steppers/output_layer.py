@@ -51,6 +51,8 @@ def _padded(rows: Tensor) -> Tensor:
 
 
 class OutputLayerStepper(Stepper):
+    """Newton's method on the last layer of a `pinns.MLP` alone."""
+
     name = "output_layer"
     defaults: ClassVar = {"steps": 12, "redraw": 12, "round": 12}
     uses_autograd = False
