@@ -6,6 +6,7 @@ into the waves that enter. The flux drives the misfit of those waves to zero, so
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -242,25 +243,29 @@ class Conditions(Characteristic):
 
 def make_edge_flux(balance: Balance, side: int, start: np.ndarray, parity: np.ndarray) -> EdgeFlux:
     """`start` is the initial state [variables] at the edge."""
-    edge, x = balance.statement.edges[side], balance.x_range[side]
+    edge = balance.statement.edges[side]
     if edge.kind == "wall":
         return Wall(balance, side, start, parity)
     if edge.kind == "conditions":
         return Conditions(balance, side, start)
-
-    def inflow(t: np.ndarray) -> np.ndarray:
-        c = balance.scope(x, t)
-        return balance.law.conserved(edge.values(t, c), c)
-
-    outside = inflow if edge.kind == "inflow" else _undisturbed(balance, side, start)
+    outside = partial(_inflow, balance, side) if edge.kind == "inflow" else _undisturbed(balance, side, start)
     kind = Godunov if balance.size == 1 else Reservoir
     return kind(balance, side, start, outside, given=edge.kind == "inflow")
+
+
+def _inflow(balance: Balance, side: int, t: np.ndarray) -> np.ndarray:
+    c = balance.scope(balance.x_range[side], t)
+    return balance.law.conserved(balance.statement.edges[side].values(t, c), c)
+
+
+def _steady(state: np.ndarray, t: np.ndarray) -> np.ndarray:
+    return state[:, None] + 0 * t
 
 
 def _undisturbed(balance: Balance, side: int, start: np.ndarray) -> Outside:
     """Far beyond an open edge only the source changes the data."""
     if not balance.sourced:
-        return lambda t: start[:, None] + 0 * t
+        return partial(_steady, start)
     from scipy.integrate import solve_ivp
 
     far = np.array([balance.x_range[side] + (2 * side - 1) * balance.length])

@@ -1,6 +1,7 @@
 """A jump along x in a bed, an area or a flux is the limit of a steep ramp. Each solver takes one that it resolves."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -26,10 +27,10 @@ class Ramps:
         return before + (after - before) * (0.5 + share * (0.75 - 0.25 * share * share))
 
     def of(self, function: Function) -> Function:
-        def ramped(values: Scope) -> Array:
-            return self.blend(lambda x: function(values | {"x": x}), values["x"])
+        return partial(self._ramped, function)  # unlike a closure, it can be sent to another process
 
-        return ramped
+    def _ramped(self, function: Function, values: Scope) -> Array:
+        return self.blend(lambda x: function(values | {"x": x}), values["x"])
 
     def _nearest(self, x: Array) -> tuple[Array, Array]:
         borders = (self.places[1:] + self.places[:-1]) / 2
