@@ -20,6 +20,7 @@ from pinns.callbacks.saving import SaveRun, on_first_rank
 from pinns.callbacks.tracking import log, log_image
 from pinns.checks import fitting_plots
 from pinns.checks.drawing import pixels, png
+from pinns.checks.law_readings import search_by_finite_volumes
 from pinns.checks.outcome import Outcome
 from pinns.checks.uncertainty import describe_unknowns, jacobian_of_trained
 from pinns.checks.verdict import PASSING, Verdict, judge
@@ -28,6 +29,7 @@ from pinns.io.console import say
 from pinns.io.files import write_whole
 from pinns.io.folders import CHECKPOINT, MEASURED, PICTURE, TABLE
 from pinns.models.pinn import PINN
+from pinns.models.shock import ShockPINN
 from pinns.problems.functions import unused_columns
 from pinns.training.search import Estimate
 
@@ -66,16 +68,17 @@ class Report(Callback):
         inverse = model.inverse
         if inverse is None or model.progress.status != "done":
             return Outcome(None)
-        data = inverse.measurements
+        data, values = inverse.measurements, model.constants.values()
         if model.repeats:
             estimate = next(each.estimate for each in decisions_of(trainer) if isinstance(each, Calibration))
             assert estimate is not None
+        elif isinstance(model, ShockPINN):
+            estimate = search_by_finite_volumes(model.statement, model.observed, inverse, values)
         else:
             physics = model.objective(next(iter(trainer.val_dataloaders or ())))
-            estimate = Estimate(jacobian_of_trained(model.constants, data, physics, model.objective), None)
+            estimate = Estimate(jacobian_of_trained(model.constants, data, physics, model.objective))
         misfit = model.predict_measurements() - data.measured
-        values = model.constants.values()
-        outcome = describe_unknowns(inverse, values, misfit, estimate.jacobian, model.tolerance, estimate.bracket)
+        outcome = describe_unknowns(inverse, values, misfit, estimate, model.tolerance)
         outcome.draw_measurements = partial(fitting_plots.measurements, data, model.predict, model.solved())
         return outcome
 

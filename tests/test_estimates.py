@@ -1,6 +1,7 @@
 """Unknown functions and states from sensors, against closed forms."""
 
 import csv
+import pickle
 import runpy
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from scipy.optimize import brentq
 
 import pinns
 from pinns.numerics.bordered import Bordered
+from pinns.problems.measurements import Measurements
 
 WAVE = {"law": {"u": "c*u"}, "x_range": [0, 1], "t_end": 2, "width": 40}
 LAKE = {
@@ -144,6 +146,27 @@ def test_other_units_and_a_wild_value_change_little():
     assert found["explained"] and "1 lone wild value" in found["warnings"][0]
 
 
+def test_a_spike_is_an_event_only_if_the_next_sensor_confirms_it():
+    t, x = (each.ravel() for each in np.meshgrid(np.arange(40.0), [0, 10, 20]))
+    values = np.random.default_rng(0).normal(size=120)
+    values[[5, 46]] += 30  # it passes two sensors
+    values[[15, 95, 70]] += 30  # not neighbours, or too long apart
+    values[[25, 65]] = -999
+    data = Measurements({"at": torch.tensor(np.array([t, x])), "values": torch.tensor(values)[None]}, ["u"], 0)
+    assert np.flatnonzero(data.spikes).tolist() == [5, 15, 25, 46, 65, 70, 95]
+    assert np.flatnonzero(data.events(speed=4)).tolist() == [5, 46]
+
+
+def test_a_viscosity_that_the_law_lacks_is_found():
+    def fading(t, x):  # by a viscosity of 0.05
+        return sum(np.exp(-0.05 * k * k * t) * np.sin(k * (x - 0.8 * t)) for k in (2 * np.pi, 4 * np.pi))
+
+    data = sensors("u", fading, [0.1, 0.35, 0.6, 0.9], 1, 0.01)
+    stated = {"constants": {"c": 0.8}, "initial": "unknown", "boundary": "periodic", "t_end": 1}
+    _, found = fit(pinns.ShockPINN(**WAVE | stated, measurements=data))
+    assert found["viscosity"] == pytest.approx(0.05, rel=0.3)
+
+
 def test_a_queue_that_grows_from_an_unknown_edge():
     def queue(t, x):  # a lane closes from t = 1 on
         return np.where(x > 1 - 0.2 * (t - 1), 0.9, 0.3)
@@ -185,6 +208,13 @@ def test_a_resumed_estimate_is_the_unbroken_one():
     assert not Path("run/estimates.csv").exists()
     resumed, _ = fit(wave_model(), ckpt_path="run")
     assert torch.equal(resumed.model.window.weights, whole.model.window.weights)
+
+
+def test_a_model_can_be_sent_to_another_process():
+    data = sensors("level", lambda t, x: 1 + 0.1 * np.sin(x + t), [1, 5, 9], 2, 0.01, times=5)
+    stated = {"functions": {"bed": "where(x < 5, 0, 0.1)"}, "boundary": {"left": "unknown", "right": "open"}}
+    for model in pinns.ShockPINN(**LAKE | stated, measurements=data), wave_model():
+        assert pickle.loads(pickle.dumps(model)).descend().cost == model.descend().cost
 
 
 def test_the_command():
@@ -231,6 +261,7 @@ def test_a_bordered_solve_is_the_dense_one():
     inner, outer = factor.forward(right)
     found = factor.backward(inner, np.linalg.solve(factor.corner, outer))
     np.testing.assert_allclose(found, np.linalg.solve(matrix, right), atol=1e-10)
+    assert factor.log_determinant == pytest.approx(np.linalg.slogdet(matrix[:-border, :-border])[1])
 
 
 @pytest.mark.parametrize(

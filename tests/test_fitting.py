@@ -22,14 +22,8 @@ def searched(function, at, values, bounds):
     """The findings, where a closed form stands in for the march."""
     data = Measurements({"at": torch.tensor(at), "values": torch.tensor(values)[None]}, ["y"], len(bounds))
     inverse = Inverse(bounds, data)
-    search = Search(inverse, inverse.first_guess({})).run()
-    trial = next(search)
-    try:
-        while True:
-            trial = search.send(function(*at, **trial.values))
-    except StopIteration as stop:
-        misfit = function(*at, **trial.values) - values
-        return describe_unknowns(inverse, trial.values, misfit, stop.value.jacobian, 1e-3, stop.value.bracket)
+    best, estimate = Search(inverse, inverse.first_guess({})).by(lambda trial: function(*at, **trial))
+    return describe_unknowns(inverse, best, function(*at, **best) - values, estimate, 1e-3)
 
 
 def shock_and_fan(t, x, vmax):
@@ -89,6 +83,18 @@ def test_noise_is_told_from_a_wrong_model():
     wrong = searched(decay, t, decay(*t, 0.3) + 0.2 * np.sin(2 * t[0]), {"k": (0.01, 9)})
     assert (noisy.facts["explained"], noisy.objections, noisy.warnings) == (True, [], [])
     assert "not explained" in wrong.objections[0]
+
+
+@pytest.mark.parametrize("fault", [0.0, -999.0])
+def test_a_sensor_that_drops_out_does_not_move_the_constants(fault):
+    t = np.linspace(0.1, 5, 100)[None]
+    clean = 2 + ringing(*t, 0.3, 2) + np.random.default_rng(0).normal(0, 0.01, 100)
+    faulty = np.where(np.isin(np.arange(100), [0, 40, 41]), fault, clean)
+    bounds = {"damping": (0.01, 2), "rate": (0.5, 10)}
+    right, found = (searched(lambda t, **c: 2 + ringing(t, **c), t, each, bounds) for each in (clean, faulty))
+    assert found.facts["fitted"] == pytest.approx({"damping": 0.3, "rate": 2}, abs=0.005)
+    assert found.facts["standard_errors"] == pytest.approx(right.facts["standard_errors"], rel=0.2)
+    assert not right.warnings and found.warnings[0].startswith("3 lone wild")
 
 
 def save(header, *columns):

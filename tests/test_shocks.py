@@ -126,7 +126,7 @@ def test_an_unknown_speed_limit():
     np.savetxt("counts.csv", np.c_[0 * x + 0.5, x, np.clip((1 - x / 0.65) / 2, 0, 1)], delimiter=",", header="t,x,rho")
     data = {"initial": {"rho": [1, 0]}, "unknown": {"vmax": [0.5, 1.8]}, "measurements": "counts.csv"}
     _, found = quick(law="traffic", breaks=[0], x_range=[-1, 1], t_end=0.5, epsilon_end=1e-4, **data)
-    assert found["fitted"]["vmax"] == pytest.approx(1.3, rel=1e-2)
+    assert abs(found["fitted"]["vmax"] - 1.3) < 2 * found["standard_errors"]["vmax"] < 0.03
 
 
 class Channel(pinns.Law):

@@ -11,12 +11,11 @@ import numpy as np
 from pinns.ansatz.estimate.bands import Bands
 from pinns.ansatz.estimate.problem import Estimation
 from pinns.checks import estimate_plots, fitting_plots
+from pinns.checks.law_comparison import Reference
+from pinns.checks.law_readings import by_finite_volumes
 from pinns.checks.outcome import Outcome
 from pinns.errors import InputError
 from pinns.io.folders import ESTIMATES
-from pinns.problems.laws.balance import Balance
-from pinns.problems.laws.survey import Survey
-from pinns.references.volumes import finite_volumes
 
 FINER = 4  # times as many cells for the finite volumes as the spline has
 TIMES = 101  # of the table and the picture
@@ -34,12 +33,7 @@ def check_estimate(estimation: Estimation, bands: Bands, gain: float, predict: f
     outcome = Outcome(max(errors.values()), f"at {left} that were left out, relative to the spread of the measurements")
     outcome.errors = {f"left_out_{name}": error for name, error in errors.items()}
     outcome.remedy = "Check the law, its constants and the units, give better first guesses, or add sensors."
-    outcome.warnings = [
-        f"the measurements' column {name!r} was left out; `observed` can name it" for name in data.left_out
-    ]
-    if spikes := np.flatnonzero(~bands.sound).tolist():
-        t, x = data.places[:, spikes[0]]
-        outcome.warnings.append(f"{len(spikes)} lone wild value(s) were set aside, such as at t = {t:g}, x = {x:g}")
+    outcome.warnings = data.warnings(~bands.sound)
     covered = float(np.mean(bands.scores < 2))
     outcome.facts = {
         "noise": bands.noise,
@@ -76,14 +70,14 @@ def _beyond_noise(bands: Bands, misfits: np.ndarray) -> dict[str, float]:
 def _describe_functions(bands: Bands, outcome: Outcome) -> None:
     curves = {label: bands.curve(label) for label in bands.functions}
     outcome.facts["undetermined"] = []
-    for label, (_, value, error) in curves.items():
+    for label, (at, value, error) in curves.items():
         if np.median(error) > max(np.ptp(value), bands.functions[label].size):
             outcome.facts["undetermined"].append(label)
             outcome.warnings.append(f"the measurements cannot determine {label}")
         else:
-            outcome.lines.append(
-                f"{label}: from {value.min():.4g} to {value.max():.4g}, typically +- {np.median(error):.2g}"
-            )
+            worst = f"+- {error.max():.2g} at {bands.functions[label].axis} = {at[error.argmax()]:.4g}"
+            span = f"from {value.min():.4g} to {value.max():.4g}"
+            outcome.lines.append(f"{label}: {span}, typically +- {np.median(error):.2g}, and at worst {worst}")
     if curves:
         columns = [np.concatenate(column) for column in zip(*curves.values(), strict=True)]
         names = np.concatenate([[label] * len(curve.at) for label, curve in curves.items()])
@@ -114,8 +108,11 @@ def _describe_constants(estimation: Estimation, bands: Bands, outcome: Outcome) 
 
 def _hold_against_the_law(estimation: Estimation, bands: Bands, outcome: Outcome) -> None:
     """A state can be estimated with a law that holds only loosely. A function inside that law cannot."""
+    estimation.take(bands.field)
+    data, cells = estimation.data, FINER * bands.field.mesh.cells
     try:
-        misfits = _by_finite_volumes(estimation, bands) - estimation.readings.value
+        reference = Reference(estimation.statement, dict(estimation.balance.constants))
+        misfits = by_finite_volumes(reference, estimation.observed, data, cells) - data.measured
         distance = max(_beyond_noise(bands, misfits).values())
         finding = f"lies {distance:.2g} of their spread from the measurements"
     except (InputError, FloatingPointError) as error:
@@ -132,22 +129,6 @@ def _hold_against_the_law(estimation: Estimation, bands: Bands, outcome: Outcome
         outcome.objections.append(f"{finding}, and there are too few sensors to check the estimate between them")
     else:
         outcome.warnings.append(f"{finding}: it only guides the estimate between the sensors")
-
-
-def _by_finite_volumes(estimation: Estimation, bands: Bands) -> np.ndarray:
-    """The value of each reading."""
-    from scipy.interpolate import RegularGridInterpolator
-
-    (t, x, kind, _), mesh = estimation.readings, bands.field.mesh
-    estimation.take(bands.field)
-    survey = Survey(Balance(estimation.statement, estimation.balance.constants))
-    times, cells = np.union1d(t, [0, mesh.t_end]), FINER * mesh.cells
-    if len(times) > 2 * mesh.steps:
-        times = np.linspace(0, mesh.t_end, 2 * mesh.steps)
-    means = finite_volumes(survey, times.tolist(), cells).means.transpose(0, 2, 1)
-    centres = np.linspace(*mesh.x_range, 2 * cells + 1)[1::2]
-    q = RegularGridInterpolator((times, centres), means)((t, x.clip(centres[0], centres[-1]))).T
-    return estimation.observe(survey.balance.hold(q), x, t)[kind, np.arange(len(t))]
 
 
 def _add_results(estimation: Estimation, bands: Bands, predict: fitting_plots.Predict, outcome: Outcome) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pinns.problems.measurements import Measurements
+from pinns.problems.spikes import series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def measurements(
         present, name = data.present[row].numpy(), data.names[row]
         at, values = data.at.numpy()[:, present], data.values[row].numpy()[present]
         fitted = predict(at)[row]
-        along, sensor = _sensors(at)
+        along, sensor = series(at)
         if sensor.max() < MOST_CURVES:
             for number in range(sensor.max() + 1):
                 own, colour = sensor == number, f"C{number % 10}"
@@ -47,16 +48,6 @@ def measurements(
             residuals.plot(at[along], values - fitted, ".", markersize=4)
         residuals.axhline(0, color="k", linewidth=0.5)
         residuals.set(xlabel=coordinates[along], ylabel=f"{name}: measured less fitted")
-
-
-def _sensors(at: np.ndarray) -> tuple[int, np.ndarray]:
-    """The coordinate along which the points lie on the fewest lines, and the number of each point's line."""
-    lines = []
-    for along in range(len(at)):
-        others = np.where(np.arange(len(at))[:, None] == along, 0, at)
-        lines.append(np.unique(others, axis=1, return_inverse=True)[1].ravel())
-    along = int(np.argmin([each.max() for each in lines]))
-    return along, lines[along]
 
 
 def _against_each_other(axes: Axes, fitted: np.ndarray, values: np.ndarray, name: str) -> None:

@@ -14,6 +14,7 @@ from pinns.problems.constants import Constants
 from pinns.problems.inverse import Inverse
 from pinns.problems.measurements import Measurements
 from pinns.training.objective import Batch, Linearised, Objective, Points
+from pinns.training.search import Estimate
 
 BLIND = 2e-3  # a combination of constants with less than this share of the strongest one's effect is not seen
 AT_BOUND = 1e-3  # of the bounds' span
@@ -23,26 +24,23 @@ RIDGE = 1e-13
 
 
 def describe_unknowns(
-    inverse: Inverse,
-    constants: Mapping[str, float],
-    misfit: np.ndarray,
-    jacobian: np.ndarray,
-    tolerance: float,
-    bracket: float | None = None,
+    inverse: Inverse, constants: Mapping[str, float], misfit: np.ndarray, estimate: Estimate, tolerance: float
 ) -> Outcome:
-    """`misfit` [values] and `jacobian` [values, unknowns] are in the measurements' own units."""
-    names, data = list(inverse.bounds), inverse.measurements
+    """`misfit` [values] is in the measurements' own units."""
+    names, data, jacobian = list(inverse.bounds), inverse.measurements, estimate.jacobian
     fitted = {name: constants[name] for name in names}
     if not np.isfinite(misfit).all():
         return Outcome(None, facts={"fitted": fitted}, objections=["the solution does not reach all the measurements"])
-    shares = inverse.shares(fitted)
+    shares, wild = inverse.shares(fitted), np.broadcast_to(estimate.wild, data.count)
+    misfit = np.where(wild, 0, misfit)
     noise = np.maximum(data.noise(misfit, len(names)), 1e-15 * data.sizes)
     has_effect = np.abs(jacobian * inverse.slopes(shares) / data.sizes[:, None]).max(0) > 1e-6
     covariance = _covariance(jacobian * has_effect / noise[:, None], misfit / noise) * data.dependence(misfit)
     errors = np.sqrt(covariance.diagonal())
     correlations = covariance / np.outer(errors, errors)
-    if bracket is not None:
-        errors[0] = bracket / 2
+    if estimate.bracket is not None:
+        errors[0] = estimate.bracket / 2
+    errors = np.hypot(errors, estimate.shortfall)
     unseen = [name for name, error in zip(names, errors, strict=True) if np.isnan(error)]
     distance = float(np.sqrt(np.mean((misfit / data.sizes) ** 2)))
 
@@ -52,7 +50,7 @@ def describe_unknowns(
         if abs(correlations[i, j]) > CORRELATED:
             outcome.lines.append(f"{first} and {second} have a correlation of {correlations[i, j]:.4f}")
     outcome.lines.append(f"the measurements lie {distance:.2g} from the fit (relative root mean square)")
-    outcome.warnings = _warnings(data, misfit, unseen, tolerance)
+    outcome.warnings = data.warnings(wild) + _warnings(data, misfit, unseen, tolerance)
     for name, share in zip(names, shares, strict=True):
         if not AT_BOUND < share < 1 - AT_BOUND:
             outcome.objections.append(f"{name} ended at one of its bounds; widen them")
@@ -76,7 +74,7 @@ def describe_unknowns(
 
 
 def _warnings(data: Measurements, misfit: np.ndarray, unseen: list[str], tolerance: float) -> list[str]:
-    warnings = [f"the measurements' column {name!r} was left out; `observed` can name it" for name in data.left_out]
+    warnings = []
     if len(unseen) > 1:
         warnings.append(f"the measurements cannot tell {' and '.join(unseen)} apart: fix one of them")
     elif unseen:

@@ -144,7 +144,7 @@ class EstimatePINN(PINN):
     def linearise(self) -> Posterior:
         self._posterior = None  # two factors need not be held at once
         rows = self.estimation.rows(self.window, self.stage["viscosity"])
-        self._posterior = Posterior(rows, self.estimation.names)
+        self._posterior = Posterior(rows, self.estimation.data)
         return self._posterior
 
     @property
@@ -164,7 +164,9 @@ class EstimatePINN(PINN):
     def validation_step(self, batch: Batch) -> None:
         """No points are fresh, so this only shows the mean squares of the law's error and of the misfit."""
         self.validation_terms = self.estimation.mean_squares(self.window, self.stage["viscosity"])
-        self.log("val_loss", self.validation_loss, batch_size=1, logger=self.trainer.state.fn == "validate")
+        self.log(
+            "val_loss", self.validation_loss, batch_size=1, logger=self.trainer.state.fn == "validate", sync_dist=True
+        )
 
     def prepare(self, stage: Stage) -> Stage:
         if stage["cells"] != self.window.mesh.cells:
@@ -177,9 +179,6 @@ class EstimatePINN(PINN):
         self.gain += promised
         self.estimation.take(self.window)
         self.constants.fixed |= {name: constant.value for name, constant in self.estimation.constants.items()}
-
-    def return_to_sizes(self, sizes: dict[str, float]) -> None:
-        self.window.sizes = sizes
 
     def reject_stage(self, diverged: bool) -> None:
         """Equations that could not be solved are tried again with more trust in neither the law nor the readings."""

@@ -20,21 +20,27 @@ class Bordered:
         matrix, self.inner = sparse.csr_array(matrix), levels * size
         self.corner = matrix[self.inner :, self.inner :].toarray()
         self.border = matrix[: self.inner, self.inner :].toarray().reshape(levels, size, len(self.corner))
-        self.diagonal, self.below = _blocks(matrix[: self.inner, : self.inner].tocoo(), levels, size)
+        self.diagonal, self.below = np.empty((2, levels, size, size))
         # Each diagonal block gives way to the inverse of its factor, so that all else is products of matrices.
         for n in range(levels):
-            block, below = self.diagonal[n], self.below[n]
+            rows = matrix[n * size : (n + 1) * size, max(n - 1, 0) * size : (n + 1) * size].toarray()
+            block, below = rows[:, -size:].copy(), self.below[n]
             if n:
-                below[:] = blas.dtrmm(1.0, self.diagonal[n - 1].T, below.T, trans_a=1).T
+                below[:] = blas.dtrmm(1.0, self.diagonal[n - 1].T, rows[:, :size].T, trans_a=1).T
                 block -= below @ below.T
                 self.border[n] -= below @ self.border[n - 1]
             factor, failed = lapack.dpotrf(block.T)
             if failed:
                 raise np.linalg.LinAlgError("the matrix is not positive definite")
-            block[:] = lapack.dtrtri(factor)[0].T
-            self.border[n] = block @ self.border[n]
+            self.diagonal[n] = lapack.dtrtri(factor)[0].T
+            self.border[n] = self.diagonal[n] @ self.border[n]
         flat = self.border.reshape(self.inner, len(self.corner))
         self.corner -= flat.T @ flat
+
+    @property
+    def log_determinant(self) -> float:
+        """Of the blocks, without the border."""
+        return float(-2 * np.log(self.diagonal.diagonal(axis1=1, axis2=2)).sum())
 
     def forward(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first half of a solve for the columns of `right`: the part of the blocks, and that left to the corner."""
@@ -54,13 +60,3 @@ class Bordered:
                 inner[n] -= self.below[n + 1].T @ inner[n + 1]
             inner[n] = self.diagonal[n].T @ inner[n]
         return np.concatenate([inner.reshape(self.inner, -1), outer])
-
-
-def _blocks(entries: sparse.coo_array, levels: int, size: int) -> np.ndarray:
-    """The blocks on the diagonal, and those left of them, as [2, levels, size, size]."""
-    level, row = np.divmod(entries.row, size)
-    other, column = np.divmod(entries.col, size)
-    kept = other <= level
-    blocks = np.zeros((2, levels, size, size))
-    blocks[(level - other)[kept], level[kept], row[kept], column[kept]] = entries.data[kept]
-    return blocks

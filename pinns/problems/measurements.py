@@ -10,11 +10,14 @@ from torch import Tensor
 from pinns.errors import InputError, require
 from pinns.io.tables import Columns, read_table
 from pinns.numerics.formula import Formula, check_name
+from pinns.problems import spikes
+from pinns.problems.laws.balance import Balance
 from pinns.training.objective import Points
 
 ALIASES = {"t": ["time", "split", "timestamp"], "v": ["speed", "velocity"], "distance": ["s", "dist"]}
 FEW = 6  # fewer values than this show neither their range nor their noise
 VALUES_AN_UNKNOWN = 5
+WILD = 5.0  # standard deviations between a value and the fit
 MOST_NOISE = 0.5  # of the values themselves
 RIDE_UNITS = {"t": "s", "distance": "m", "v": "m/s"}
 
@@ -67,6 +70,12 @@ class Observed:
     def __call__(self, scope: Mapping[str, Any]) -> list[Tensor]:
         return [formula(scope) for formula in self.formulas.values()]
 
+    def of_law(self, balance: Balance, q: np.ndarray, x: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """A law's variables, and then these quantities, from the conserved ones: [names, n]."""
+        scope = balance.scope(x, t)
+        variables = balance.law.primitive(q, scope)
+        return np.array([*variables, *self(scope | dict(zip(balance.law.variables, variables, strict=True)))])
+
 
 class Measurements:
     """`at` [coordinates, n] and `values` [names, n], with gaps. Flat arrays list the values row by row."""
@@ -79,16 +88,42 @@ class Measurements:
         self.count = int(self.present.sum())
         require(self.count >= unknowns, f"{self.count} measured values cannot fix {unknowns} unknowns")
 
-        row_of, point_of = self.present.numpy().nonzero()
+        self.row_of, point_of = self.present.numpy().nonzero()
         self.measured, self.places = self.values[self.present].numpy(), self.at.numpy()[:, point_of]
         self.times, self.last = self.places[0], float(self.places[0].max())
-        self.columns = {self.names[row]: row_of == row for row in self.rows}
-        self.sizes = np.empty(self.count)
+        self.columns = {self.names[row]: self.row_of == row for row in self.rows}
+        self.spikes, self.sizes = np.empty((2, self.count))
         for own in self.columns.values():
-            self.sizes[own] = _size(self.measured[own])
-        self.weights = torch.zeros_like(self.values).masked_scatter(self.present, torch.from_numpy(1 / self.sizes))[
-            self.rows
-        ]
+            self.spikes[own] = spikes.heights(self.places[:, own], self.measured[own])
+            self.sizes[own] = _size(self.measured[own & (self.spikes == 0)])
+        weights = torch.zeros_like(self.values).masked_scatter(self.present, torch.from_numpy(1 / self.sizes))
+        self.weights = weights[self.rows]
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """From all names at the place of each measured value [names, count], the one that was measured."""
+        return values[self.row_of, np.arange(self.count)]
+
+    def events(self, speed: float) -> np.ndarray:
+        """A mask of the spikes that two sensors of a law agree on."""
+        found = np.empty(self.count, bool)
+        for own in self.columns.values():
+            found[own] = spikes.confirmed(self.places[:, own], self.measured[own], self.spikes[own], speed)
+        return found
+
+    def wild(self, misfit: np.ndarray) -> np.ndarray:
+        """A mask of the spikes that the fit does not have."""
+        noise = self.noise(misfit, 1, used=self.spikes == 0)
+        return (self.spikes != 0) & (np.abs(misfit) > np.maximum(WILD * noise, np.abs(self.spikes) / 2))
+
+    def warnings(self, wild: np.ndarray) -> list[str]:
+        """Of what did not count."""
+        found = [f"the measurements' column {name!r} was left out; `observed` can name it" for name in self.left_out]
+        if wild.any():
+            first = int(wild.argmax())
+            place = ", ".join(f"{each:g}" for each in self.places[:, first])
+            example = f"{self.names[self.row_of[first]]}({place}) = {self.measured[first]:g}"
+            found.append(f"{wild.sum()} lone wild value(s) were set aside, such as {example}")
+        return found
 
     def noise(self, misfit: np.ndarray, unknowns: int, used: np.ndarray | bool = True) -> np.ndarray:
         """Of each value: the misfit of its column. A short column could be fitted exactly, so it takes that of all."""
@@ -108,7 +143,7 @@ class Measurements:
             is_noise = (
                 own.sum() >= FEW
                 and not self._likeness(misfit, own)
-                and distance < MOST_NOISE * _rms(self.measured[own])
+                and distance < MOST_NOISE * _rms(self.measured[own & (self.spikes == 0)])
             )
             if is_far and not is_noise:
                 found.append(name)

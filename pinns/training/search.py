@@ -9,7 +9,7 @@ works in shares of the bounds, from 0 to 1, and with residuals in units of their
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -38,13 +38,15 @@ class Trial(NamedTuple):
 
 class Estimate(NamedTuple):
     jacobian: np.ndarray  # [measured values, unknowns], by the constants themselves
-    bracket: float | None  # of a lone unknown that only moves jumps: how far it can go before the misfit leaps
+    bracket: float | None = None  # of a lone unknown that only moves jumps: how far it can go before the misfit leaps
+    wild: np.ndarray | bool = False  # a mask of the values that were set aside
+    shortfall: np.ndarray | float = 0.0  # of each constant: how far it lies from the best value, if that is known
 
 
 @dataclass(frozen=True)
 class Point:
     shares: np.ndarray
-    misfit: np.ndarray  # of each measured value; NaN where the march failed before it, 0 where it was not to go
+    misfit: np.ndarray  # of each measured value; NaN where the march failed before it, 0 where it does not count
     until: float
     rough: bool
     jacobian: np.ndarray | None = None  # by the shares, here or near
@@ -60,12 +62,14 @@ class Search:
         self.start = inverse.shares(start)
         self.probes = np.full(len(self.start), FIRST_PROBE)
         self.fewest = 2 * len(self.start) + 2  # measurements that are worth a fit
+        self.wild = np.zeros(self.data.count, bool)
 
     def run(self) -> Steps[Estimate]:
         """Its last trial is the answer: fine, and over the whole span."""
-        best = yield from self._from(self.start)
-        if not self._explains(best):
-            best = yield from self._from_elsewhere(best)
+        best = yield from self._find(self.start)
+        self.wild = self.data.wild(self._filled(best))
+        if self.wild.any():
+            best = yield from self._find(best.shares)
         best = yield from self._settle(best)
         jacobian, bracket = best.jacobian, None
         assert jacobian is not None
@@ -73,9 +77,23 @@ class Search:
             bracket = yield from self._bracket(best)
         best = yield from self._polish(best, jacobian)
         slopes = self.inverse.slopes(best.shares)
-        return Estimate(jacobian / slopes, bracket and bracket * float(slopes[0]))
+        return Estimate(jacobian / slopes, bracket and bracket * float(slopes[0]), self.wild)
+
+    def by(self, predict: Callable[[dict[str, float]], np.ndarray]) -> tuple[dict[str, float], Estimate]:
+        """The whole search at once, with a function in place of the march."""
+        steps = self.run()
+        trial = next(steps)
+        try:
+            while True:
+                trial = steps.send(predict(trial.values))
+        except StopIteration as stop:
+            return trial.values, stop.value
 
     # From a guess to a minimum.
+
+    def _find(self, shares: np.ndarray) -> Steps[Point]:
+        best = yield from self._from(shares)
+        return best if self._explains(best) else (yield from self._from_elsewhere(best))
 
     def _from(self, shares: np.ndarray) -> Steps[Point]:
         """A guess that goes astray is first fitted to the early measurements, and then to twice as many each time."""
@@ -283,7 +301,8 @@ class Search:
         return self._at(self.inverse.moved(point.shares, step), point.until)
 
     def _cut(self, point: Point, until: float) -> Point:
-        return Point(point.shares, np.where(self.data.times <= until, point.misfit, 0), until, point.rough)
+        counts = (self.data.times <= until) & ~self.wild
+        return Point(point.shares, np.where(counts, point.misfit, 0), until, point.rough)
 
     def _filled(self, point: Point) -> np.ndarray:
         """A value that was never reached counts as wholly wrong."""

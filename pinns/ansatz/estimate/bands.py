@@ -13,7 +13,6 @@ from pinns.problems.laws.unknown import UnknownFunction
 
 DRAWS = 128  # from the posterior. The standard error of the state is then right to 6%
 FOLD_DRAWS = 24  # the same, at sensors that are left out, of which only a summary is wanted
-WILD = 5.0  # standard deviations between a reading and the fit
 CURVE_POINTS = 401
 WITHIN_TWO = 0.9545  # the share of a Gaussian that lies within two standard deviations
 
@@ -32,7 +31,7 @@ class Bands:
         self.misfits, expected = posterior.left_out(estimation.folds(), FOLD_DRAWS)
         deviations = posterior.deviation[self.field.inner :]
         self.noise = {name: float(np.median(deviations[own])) for name, own in estimation.data.columns.items()}
-        self.sound = ~self._spikes(np.abs(posterior.raw[self.field.inner :]) > WILD * deviations)
+        self.sound = ~estimation.data.wild(posterior.raw[self.field.inner :])
         self.scores = (np.abs(self.misfits) / expected)[self.sound]
         self.widening = max(float(np.quantile(self.scores, WITHIN_TWO, method="lower")) / 2, 1.0)
         self.covariance = self.widening**2 * posterior.covariance()
@@ -40,13 +39,6 @@ class Bands:
             each.label: span for each, span in zip(estimation.unknowns, spans(estimation.unknowns), strict=True)
         }
         self.functions = {function.label: function for function in estimation.functions.values()}
-
-    def _spikes(self, wild: np.ndarray) -> np.ndarray:
-        """Wild readings that stand alone. A run of them at one sensor is something that the fit has missed."""
-        t, x, kind, _ = self.estimation.readings
-        order, alone = np.lexsort((t, x, kind)), np.empty_like(wild)
-        alone[order] = np.convolve(wild[order], np.ones(3), "same") == 1
-        return wild & alone
 
     def curve(self, label: str, at: np.ndarray | None = None) -> Curve:
         function, span = self.function(label), self.spans[label]

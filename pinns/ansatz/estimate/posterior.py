@@ -9,18 +9,21 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from pinns.ansatz.estimate import smoothness
 from pinns.ansatz.estimate.rows import Rows, spans
+from pinns.ansatz.estimate.smoothness import Smoothness
 from pinns.numerics.bordered import Bordered
 from pinns.problems.laws.unknown import UnknownFunction
+from pinns.problems.measurements import Measurements
 from pinns.training.steppers.posterior import Descent
 
 OUTLIER = 2.5  # standard deviations, beyond which a misfit costs only its logarithm
 # The mesh's own error at a front, in shares of the third differences there: in a reading, and in the law. Without
-# them, an unknown function is bent to put a smeared front right. From about 1 on, the second lets noise be fitted.
-BLUR, LAW_BLUR = 0.7, 0.4
+# them, an unknown function is bent to put a smeared front right. Too much of the second lets noise be fitted.
+BLUR, LAW_BLUR = 0.7, 0.15
+PECLET = 2.0  # a viscosity that brings a cell's Peclet number below this resolves all fronts, so none is blurred
 CAUTION = 1.0  # added to the information on each size, so that one of which little is known stays put
 CONSTANT_SPREAD = 2.0  # of a constant's weight, which makes it about even between its bounds
 RIDGE = 1e-13  # of the diagonal, against rounding
@@ -28,57 +31,61 @@ LEAST = 1e-4  # of its quantity's range: the smallest noise or drift. The mesh i
 PROBES = 16  # random vectors, from which the degrees of freedom are counted
 LARGEST_CHANGE = 3.0  # of a standard deviation, from one stage to the next
 SHARES = (1, 0.5, 0.25, 0.1, 0.03, 0.01)  # of a step, tried in turn
-INERTIA = 0.05  # degrees of freedom that vote for a penalty as it is, in case the readings say nothing
-SMOOTHING_UPDATES = 4  # in one stage
-STRENGTHS = (1e-8, 1e10)  # of a penalty: from no effect to a function that is flat
+SMOOTHING_UPDATES = 40  # in one stage. They take the border alone, which is cheap
 
 
 class Posterior:
-    """`names` are those of the readings' quantities. It is taken at the field's weights and sizes.
+    """It is taken at the field's weights and sizes.
 
     The sizes are noise.NAME, drift.QUANTITY and smoothing.LABEL.NUMBER. The drift is what the law's error adds to the
     mean over the domain, in the whole span of time.
     """
 
-    def __init__(self, rows: Rows, names: Sequence[str]) -> None:
+    def __init__(self, rows: Rows, data: Measurements) -> None:
         sizes, vector = rows.field.sizes, rows.field.vector()
         self.rows, self.sizes, self.vector, self.inner = rows, sizes, vector, rows.field.inner
         mesh, readings, quantities = rows.mesh, rows.readings, rows.balance.statement.quantities
         self.count = len(readings.value)
-        self.groups = [f"drift.{name}" for name in quantities] + [f"noise.{name}" for name in names]
+        self.groups = [f"drift.{name}" for name in quantities] + [f"noise.{name}" for name in data.columns]
         self.group = np.r_[np.arange(self.inner) % len(quantities), len(quantities) + readings.kind]
         even = np.array([sizes[name] for name in self.groups])[self.group]
         even[: self.inner] *= np.sqrt(mesh.cells / mesh.steps)
         shares = np.repeat([LAW_BLUR, BLUR], [self.inner, len(readings.kind)])
-        self.blur = shares * rows.roughness(vector)
+        is_resolved = rows.field.speed * mesh.dx < PECLET * rows.viscosity
+        self.blur = 0 * shares if is_resolved else shares * rows.roughness(vector)
         self.deviation = np.hypot(even, self.blur)
         self.even_share = np.square(even / self.deviation)
         self.raw, jacobian = rows.linearise(vector)
-        self.weight = 1 / self.deviation
-        self.weight[self.inner :] /= np.maximum(np.abs(self.raw / self.deviation)[self.inner :] / OUTLIER, 1)
+        self.doubted = np.arange(len(self.raw)) >= self.inner
+        if rows.viscosity:  # the law is loose, so the state can follow an event that is not in it
+            self.doubted[self.inner :] = ~data.events(rows.field.speed)
+        self.weight = 1 / (self.deviation * self._excess(self.raw))
         self.residuals, self.jacobian = self.weight * self.raw, sparse.diags_array(self.weight) @ jacobian
         self.gram = self.jacobian.T.tocsr() @ self.jacobian
         self.gram += sparse.diags_array(RIDGE * self.gram.diagonal())
+        self.smoothness = [
+            Smoothness(each, span)
+            for each, span in zip(rows.unknowns, spans(rows.unknowns), strict=True)
+            if isinstance(each, UnknownFunction)
+        ]
         self.prior = self._prior(sizes)
+
+    def _excess(self, raw: np.ndarray) -> np.ndarray:
+        """By what factor each row is beyond OUTLIER; 1 if it is not, or if it is not in doubt."""
+        return np.maximum(self.doubted * np.abs(raw / self.deviation) / OUTLIER, 1)
 
     def _prior(self, sizes: Mapping[str, float]) -> np.ndarray:
         """The precision of the unknowns' weights."""
-        blocks = [np.zeros((0, 0))]
-        for unknown in self.rows.unknowns:
-            if isinstance(unknown, UnknownFunction):
-                blocks.append(
-                    smoothness.precision(unknown, np.array([sizes[key] for key in smoothness.first_strengths(unknown)]))
-                )
-            else:
-                blocks.append(np.eye(1) / CONSTANT_SPREAD**2)
-        return linalg.block_diag(*blocks)
+        prior = np.eye(len(self.vector) - self.inner) / CONSTANT_SPREAD**2
+        for each in self.smoothness:
+            prior[each.span, each.span] = each.precision(sizes)
+        return prior
 
     def covariance(self) -> np.ndarray:
         """Of the unknowns' weights. A zone may look calm only for want of readings, so none counts as calmer here."""
         sizes = dict(self.sizes)
-        for unknown in self.rows.unknowns:
-            if isinstance(unknown, UnknownFunction):
-                sizes |= smoothness.liveliest(unknown, sizes)
+        for each in self.smoothness:
+            sizes |= each.liveliest(sizes)
         return np.linalg.inv(self.factor.corner + self._prior(sizes))
 
     def _factorise(self, gram: sparse.sparray) -> Bordered:
@@ -105,9 +112,8 @@ class Posterior:
 
     def cost(self, vector: np.ndarray, raw: np.ndarray) -> float:
         """Minus twice the logarithm of the posterior, for each reading."""
-        squares, unknown = np.square(raw / self.deviation), vector[self.inner :]
-        excess = np.maximum(squares[self.inner :] / OUTLIER**2, 1)
-        squares[self.inner :] = squares[self.inner :] / excess + OUTLIER**2 * np.log(excess)
+        excess, unknown = self._excess(raw), vector[self.inner :]
+        squares = np.square(raw / (self.deviation * excess)) + 2 * OUTLIER**2 * np.log(excess)
         return float(squares.sum() + unknown @ self.prior @ unknown) / self.count
 
     def descend(self) -> Descent:
@@ -125,6 +131,16 @@ class Posterior:
             if costs.min() < before:
                 return Descent((trial, mended)[costs.argmin()], float(costs.min()), float(before - costs.min()))
         return Descent(self.vector, before, 0.0)
+
+    def surprise(self) -> float:
+        """Minus twice the logarithm of the readings' likelihood, over all states and unknowns, by Laplace's method."""
+        law, size = self.jacobian[: self.inner, : self.inner].tocoo(), np.prod(self.rows.field.shape[1:])
+        law.data[law.row // size != law.col // size] = 0  # it is triangular by levels, so the rest does not count
+        law.eliminate_zeros()
+        before = 2 * np.log(np.abs(splu(law.tocsc()).U.diagonal())).sum() + np.linalg.slogdet(self.prior)[1]
+        after = self.factor.log_determinant + np.linalg.slogdet(self.factor.corner + self.prior)[1]
+        least = self.count * self.cost(self.vector, self.raw) - self.step @ self._pull(self.residuals)[:, 0]
+        return float(least + after - before + 2 * np.log(self.deviation[self.inner :]).sum())
 
     def draws(
         self, count: int, factor: Bordered | None = None, kept: np.ndarray | float = 1.0
@@ -161,30 +177,14 @@ class Posterior:
         return least
 
     def _likelier_smoothing(self) -> dict[str, float]:
-        """The same rule for penalties that overlap (Fellner and Schall). It is cheap, so it is repeated."""
-        unknowns, corner = self.rows.unknowns, self.factor.corner
-        functions = [
-            (each, span)
-            for each, span in zip(unknowns, spans(unknowns), strict=True)
-            if isinstance(each, UnknownFunction)
-        ]
-        sizes = {key: self.sizes[key] for function, _ in functions for key in smoothness.first_strengths(function)}
+        """Always from the first strengths: a zone that has once been made level would never come to life again."""
+        corner = self.factor.corner
+        sizes = {name: strength for each in self.smoothness for name, strength in each.first.items()}
         pull = (corner + self.prior) @ (self.vector + self.step)[self.inner :]
         for _ in range(SMOOTHING_UPDATES):
-            prior = self._prior(sizes)
-            covariance = np.linalg.inv(corner + prior)
-            mean = covariance @ pull
-            for function, span in functions:
-                learnt = np.linalg.inv(prior[span, span]) - covariance[span, span]
-                for key, penalty in zip(
-                    smoothness.first_strengths(function), smoothness.penalties(function), strict=True
-                ):
-                    freedom, square = (
-                        sizes[key] * np.vdot(learnt, penalty),
-                        sizes[key] * mean[span] @ penalty @ mean[span],
-                    )
-                    ratio = (freedom + INERTIA) / (square + INERTIA)
-                    sizes[key] = float(np.clip(sizes[key] * np.clip(ratio, 0.5, 2), *STRENGTHS))
+            covariance = np.linalg.inv(corner + self._prior(sizes))
+            for each in self.smoothness:
+                sizes |= each.likelier(sizes, covariance[each.span] @ pull, covariance[each.span, each.span])
         return sizes
 
     def left_out(self, folds: Sequence[np.ndarray], draws: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -17,10 +17,9 @@ from pinns.problems.laws.survey import Survey
 from pinns.problems.laws.unknown import Unknown, UnknownConstant, UnknownFunction, Wanted
 from pinns.problems.measurements import Measurements, Observed
 
-COURANT = 1.5  # cells that the fastest wave crosses in a step
+COURANT = 1.0  # cells that the fastest wave crosses in a step
 MOST_STEPS = 5  # for each cell. A longer record has longer steps, which only slow changes can follow
 FIRST_DOUBT = 0.1  # of its range: the noise of a quantity, and the drift of a conserved one, at the start
-MOST_INHERITED = 10.0  # the strength of a penalty with which a finer mesh starts
 COARSEST = 15  # cells
 NEIGHBOURS = 3  # readings from which a variable is first guessed
 FOLDS, FEWEST_SENSORS = 7, 3
@@ -97,11 +96,8 @@ class Estimation:
         return 0.0
 
     def observe(self, q: np.ndarray, x: np.ndarray, t: np.ndarray) -> np.ndarray:
-        """The quantities that were measured [names, n]."""
-        scope = self.balance.scope(x, t)
-        values = scope | dict(zip(self.statement.law.variables, self.balance.law.primitive(q, scope), strict=True))
-        formulas = self.observed.formulas
-        return np.array([formulas[name](values) if name in formulas else values[name] for name in self.names])
+        """The quantity of each reading, from the conserved ones at a place for each."""
+        return self.data.pick(self.observed.of_law(self.balance, q, x, t))
 
     @property
     def has_spare_sensors(self) -> bool:
@@ -197,10 +193,8 @@ class Estimation:
         t, x = np.meshgrid(mesh.levels, mesh.centres, indexing="ij")
         speeds = np.abs(self.balance.speeds(q.reshape(len(q), -1), x.ravel(), t.ravel())).max(0)
         speed = max(np.quantile(speeds, 0.98), least * before.speed)
-        scale, sizes = np.maximum(np.ptp(q, axis=(1, 2)), least * np.array(before.scale)), dict(before.sizes)
-        for function in self.functions.values():  # what a coarser mesh could not see may be there after all
-            sizes |= {key: min(sizes[key], MOST_INHERITED) for key in first_strengths(function) if key in sizes}
-        field = self._field(cells, speed, scale, sizes)
+        scale = np.maximum(np.ptp(q, axis=(1, 2)), least * np.array(before.scale))
+        field = self._field(cells, speed, scale, dict(before.sizes))
         field.take_over(before)
         return field
 

@@ -14,14 +14,14 @@ from pinns.ansatz.estimate.field import Field
 from pinns.problems.laws.survey import Survey
 from pinns.problems.laws.unknown import Unknown, UnknownFunction
 
-Observe = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # q, x, t -> what can be measured [names, n]
+Observe = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # q, x, t -> the quantity of each reading
 
 REACH = 5  # cells on which a row depends. Weights this far apart are nudged together
 FUNCTION_REACH = 10  # the same for the weights of an unknown function
 NUDGE = 1e-7
 FRONT_VISCOSITY = 0.6  # in cells times the fastest speed, where the spline bends by its whole range in one cell
 RIPPLE_DAMPING = 1 / 24  # of the third difference, as in an upwind scheme of third order
-GENTLE_BEND = 0.02  # of the range; it rounds off the absolute value, for Gauss-Newton
+GENTLE_BEND = 0.1  # of the range. Gentler bends get all but no viscosity, which would shift a bed that causes them
 ROUGHEST = 0.5  # of the range. No front is rougher, and without a limit roughness could feed on itself
 QUARTERS = np.array([-3, -1, 1, 3]) / 8  # where in a cell the initial data are read
 
@@ -77,8 +77,7 @@ class Rows:
 
     def predict(self, weights: np.ndarray, t: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Each reading's quantity, at a place for each."""
-        found = self.observe(self.balance.hold(self.mesh.evaluate(weights, t, x)), x, t)
-        return found[self.readings.kind, np.arange(len(t))]
+        return self.observe(self.balance.hold(self.mesh.evaluate(weights, t, x)), x, t)
 
     def roughness(self, vector: np.ndarray) -> np.ndarray:
         """For each row, the third differences around it from cell to cell. They show what the mesh cannot resolve."""
