@@ -19,7 +19,9 @@ class Chebyshev(nn.Module):
     Gauss-Newton fits it in a step or two.
     """
 
-    orders: Tensor
+    orders: Tensor  # for each weight, the degree in the first input
+    partners: Tensor  # and which of the `products` it multiplies
+    products: Tensor  # [other inputs, k]: the degrees in each product of the other inputs
 
     def __init__(self, inputs: int, outputs: int, degrees: Sequence[int], warps: Sequence[float]) -> None:
         super().__init__()
@@ -27,19 +29,30 @@ class Chebyshev(nn.Module):
         count("the number of degrees", len(degrees), min(inputs, 6))
         products = itertools.product(*(range(degree + 1) for degree in degrees))
         kept = [each for each in products if sum(k / degree for k, degree in zip(each, degrees, strict=True)) < 1.001]
-        self.register_buffer("orders", torch.tensor(kept).T.contiguous(), persistent=False)
+        orders = torch.tensor(kept).T
+        distinct, partners = orders[1:].unique(dim=1, return_inverse=True)
+        for name, buffer in {"orders": orders[0], "partners": partners, "products": distinct}.items():
+            self.register_buffer(name, buffer.contiguous(), persistent=False)
         self.weights = nn.Parameter(torch.zeros(outputs * len(kept), dtype=torch.float64))
 
     def forward(self, first: Jet, others: Jet) -> Jet:
-        factor = first.value.new_ones(())
-        for x, warp, degree, orders in zip(others.value, self.warps, self.degrees[1:], self.orders[1:], strict=False):
-            factor = factor * polynomials(warped(x, warp), degree)[orders]
-        x, orders = first.value[0], self.orders[0]
-        channels = [factor * polynomials(x, self.degrees[0])[orders]]
+        factors = first.value.new_ones(())
+        for x, warp, degree, orders in zip(others.value, self.warps, self.degrees[1:], self.products, strict=False):
+            factors = factors * polynomials(warped(x, warp), degree)[orders]
+        x, degree = first.value[0], self.degrees[0]
+        channels = [polynomials(x, degree)]
         if first.first:  # the derivative of T_k is k U_(k-1)
-            second_kind = polynomials(x, self.degrees[0], start=2)[(orders - 1).clamp_min(0)]
-            channels += [factor * orders[:, None] * second_kind * change for change in first.first]
-        return first.like(affine(Span(self.weights), None, self.outputs, channels))
+            k = torch.arange(degree + 1, device=x.device)
+            slopes = k[:, None] * polynomials(x, degree, start=2)[(k - 1).clamp_min(0)]
+            channels += [slopes * change for change in first.first]
+        weights = Span(self.weights)
+        if weights.is_taped():  # only the Jacobian needs every product by itself
+            factors = factors[self.partners]
+            return first.like(affine(weights, None, self.outputs, [factors * each[self.orders] for each in channels]))
+        table = x.new_zeros(self.outputs, degree + 1, len(factors))
+        table[:, self.orders, self.partners] = self.weights.view(self.outputs, -1)
+        coefficients = (table.flatten(0, 1) @ factors).unflatten(0, (self.outputs, -1))
+        return first.like([(coefficients * each).sum(1) for each in channels])
 
 
 def polynomials(x: Tensor, degree: int, start: int = 1) -> Tensor:
