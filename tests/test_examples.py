@@ -2,6 +2,7 @@
 
 import math
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,34 @@ def test_the_reference_is_current_and_describes_every_key(capsys):
         main(["fit", "--config=coaster", "--print_config"])
     only_on_the_command_line = {"trust"}
     assert set(configs.parse(capsys.readouterr().out)) - only_on_the_command_line == set(script["meanings"](configs))
+
+
+def worked(name, monkeypatch, *changes):
+    """Fit a worked example, whose page must show its config, and return the names in its answer.py."""
+    config = EXAMPLES / name / f"{name}.yaml"
+    assert config.read_text() in (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+    assert main(["fit", f"--config={config}", "--out=run", "--trainer.logger=false", *changes]) == 0
+    monkeypatch.setattr(sys, "argv", ["answer.py", "run"])
+    return runpy.run_path(str(EXAMPLES / name / "answer.py"))
+
+
+def test_the_river(monkeypatch):
+    answer = worked("river", monkeypatch, "--model.t_end=120")
+    np.testing.assert_allclose(answer["discharge"][:, 0], 30, rtol=1e-2)
+    assert "'bank (m)'" in metrics()["warnings"][0]
+
+
+def test_the_road(monkeypatch):
+    answer = worked("road", monkeypatch, "--model.t_end=1.4", "--model.tolerance=0.05")
+    # Two lanes pass 4000 vehicles an hour. In three, that is the flow of this queue:
+    assert answer["rho"].max() == pytest.approx(150 * (1 + math.sqrt(1 - 4000 / 6000)), rel=1e-2)
+
+
+def test_the_coaster(monkeypatch):
+    ranges = "--model.ranges={friction: [0.01, 0.02], mass: [2000, 6000]}"
+    answer = worked("coaster", monkeypatch, ranges, "--model.tolerance=0.02", "--model.drag_quadratic=0")
+    fall, way = 19.0, 430 - 95  # from the top of the lift to the last crest
+    assert answer["speed"] == pytest.approx(np.sqrt(2.5**2 + 2 * 9.81 * (fall - way * answer["friction"])), rel=1e-2)
 
 
 def test_the_pendulum_with_a_plain_trainer():
