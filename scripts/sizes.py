@@ -1,16 +1,16 @@
-"""Each feature at its usual size and at ten times that, through each interface: python scripts/sizes.py
+"""Each feature at its usual size and at ten times that, through each interface: python scripts/sizes.py [WORD ...]
 
-Prints a table of seconds. Fits of laws are cut to a fixed number of steps, so that the size alone sets their time.
+Prints a table of CPU seconds; with words, only the rows that hold one of them. Those of the CLI include start-up.
 """
 
 import contextlib
 import io
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,108 +22,222 @@ from lightning.pytorch import Trainer
 import pinns
 from pinns import configs
 from pinns.assembly import quiet
-from pinns.checks.drawing import pixels
 from pinns.datamodules import ShockDataModule
 
 Work = Callable[[], Any]
-SOD, COASTER = (configs.read(name)["model"]["init_args"] for name in ("sod", "coaster"))
-BRIEF = {"phases": [{"optimizer": "gauss_newton", "steps": 12}], "epsilon_start": 0.005, "epsilon_end": 0.005}
-CIRCUIT = {"x": "60*cos(2*pi*u)", "y": "40*sin(2*pi*u)", "z": "5*cos(4*pi*u)"}
+Problem = tuple[str, dict[str, Any]]  # a class and its arguments
+HILL = 150  # metres from one to the next
+
+
+# The problems, each by its size.
+
+
+def table(**columns: np.ndarray) -> str:
+    path = f"{'_'.join(columns)}.csv"
+    np.savetxt(path, np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns))
+    return path
+
+
+def noise(size: float, rows: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(0, size, rows)
+
+
+def canal(bed: Any = "-0.0008*x", inflow: Any = "1.5 + exp(-((t - 900)/300)**2)") -> Problem:
+    return "ShockPINN", {
+        "law": "shallow_water",
+        "constants": {"manning": 0.025},
+        "functions": {"bed": bed, "inflow": inflow},
+        "initial": {"h": 1.2, "u": 1.25},
+        "boundary": {"left": {"q": "inflow"}, "right": {"h": 1.2}},
+        "x_range": [0, 3000],
+        "t_end": 1800,
+    }
+
+
+def surveyed_bed(rows: int) -> Problem:
+    x = np.linspace(0, 3000, rows)
+    return canal(bed=table(x=x, bed=-0.0008 * x + 0.1 * np.sin(x / 200) + noise(0.01, rows)))
+
+
+def gauged_inflow(rows: int) -> Problem:
+    t = np.linspace(0, 1800, rows)
+    return canal(inflow=table(t=t, inflow=1.5 + np.exp(-(((t - 900) / 300) ** 2)) + noise(0.01, rows)))
+
+
+def tabulated_start(rows: int) -> Problem:
+    x = np.linspace(0, 1, rows)
+    initial = table(x=x, u=np.where(x < 0.3, 1, 0.2 * np.cos(9 * x)))
+    return "ShockPINN", {"law": "burgers", "source": {"u": "-0.5*u"}, "initial": initial, "x_range": [0, 1], "t_end": 1}
+
+
+def hills(count: int, **changes: Any) -> Problem:
+    """A launch before each hill, and a brake after it."""
+    sections = []
+    for start in range(0, count * HILL, HILL):
+        sections.append({"kind": "launch", "start": start, "end": start + 30, "force": 0.9, "speed": 18})
+        sections.append({"kind": "brake", "start": start + 120, "end": start + 145, "force": 0.3, "speed": 12})
+    track = {"x": f"{count * HILL}*u", "y": f"9*sin(pi*{count}*u)", "z": f"11*sin(pi*{count}*u)**4"}
+    ride = {"track": track, "sections": sections, "mass": 3000, "friction": 0.02, "v0": 4, "t_end": 20 * count}
+    return "TrackPINN", ride | changes
+
+
+def long_train(cars: int) -> Problem:
+    return hills(4, cars=cars, car_spacing=1.5, friction_model="load")
+
+
+def hills_over_ranges(count: int) -> Problem:
+    return hills(count, ranges={"mass": [1500, 5000], "friction": [0.01, 0.04]})
+
+
+def surveyed_track(rows: int) -> Problem:
+    x = np.linspace(0, 300, rows)
+    return "TrackPINN", {"track": table(x=x, z=30 - x / 10 + 2 * np.cos(x / 15) + noise(0.01, rows)), "t_end": 30}
+
+
+def reactions(species: int) -> Problem:
+    """A chain in which each species turns into the next, at rates over three decades."""
+    names, rates = [f"c{k}" for k in range(species)], np.geomspace(1, 1000, species)
+    losses = [f"{rate:.4g}*{name}/(1 + {name})" for name, rate in zip(names, rates, strict=True)]
+    equations = [
+        f"{name}' = {gain} - {loss}" for name, gain, loss in zip(names, ["0.1", *losses], losses, strict=False)
+    ]
+    start = [f"{name} = {int(name == 'c0')}" for name in names]
+    return "EquationPINN", {
+        "domain": {"t": [0, 10]},
+        "variables": names,
+        "equations": equations,
+        "conditions": {"t = 0": start},
+    }
+
+
+def soil(days: int, air: str = "10 + 8*sin(2*pi*t)") -> Problem:
+    return "EquationPINN", {
+        "domain": {"t": [0, days], "z": [0, 1]},
+        "variables": ["T"],
+        "equations": ["T_t = diff(0.04*(1 + T/50)*T_z, z)"],
+        "conditions": {"t = 0": ["T = 10"], "z = 0": ["0.1*T_z = T - air"], "z = 1": ["T_z = 0"]},
+        "functions": {"air": air},
+    }
+
+
+def logged_air(rows: int) -> Problem:
+    t = np.linspace(0, 2, rows)
+    return soil(2, table(t=t, air=10 + 8 * np.sin(2 * np.pi * t) + noise(0.1, rows)))
+
+
+# The interfaces. Each prepares what is then timed.
 
 
 def command(*arguments: str, status: int = 0) -> None:
     done = subprocess.run([sys.executable, "-m", "pinns", *arguments], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
+    if done.returncode != status:
+        raise pinns.FitError(done.stderr.splitlines()[-1])
 
 
-def fit(make: Callable[[], pinns.PINN], **settings: Any) -> str:
-    model, out = make(), tempfile.mkdtemp(dir=".")
+def fit(problem: Problem, **settings: Any) -> str:
+    model, out = getattr(pinns, problem[0])(**problem[1]), tempfile.mkdtemp(dir=".")
     assembly = pinns.assemble(model, out, accelerator="cpu", enable_progress_bar=False, **settings)
     with quiet(), contextlib.redirect_stdout(io.StringIO()):
         Trainer(**assembly.trainer_args).fit(model, assembly.data)
     return out
 
 
-def law(**changes: Any) -> Callable[[], pinns.ShockPINN]:
-    return partial(pinns.ShockPINN, **SOD | BRIEF | {"tolerance": 10.0} | changes)
+def by_command(make: Callable[[int], Problem], size: int) -> Work:
+    name, arguments = make(size)
+    Path("my.yaml").write_text(yaml.safe_dump({"model": {"class_path": name, "init_args": arguments}}, sort_keys=False))
+    return partial(command, "fit", "--config=my.yaml", "--trainer.accelerator=cpu")
 
 
-def ride(**changes: Any) -> Work:
-    Path("ride.yaml").write_text(yaml.safe_dump({"model": {"class_path": "pinns.TrackPINN", "init_args": changes}}))
-    return partial(command, "fit", "--config=ride.yaml", "--trainer.accelerator=cpu")
+def by_trainer(make: Callable[[int], Problem], size: int) -> Work:
+    return partial(fit, make(size))
 
 
-def table(**columns: np.ndarray) -> str:
-    np.savetxt("table.csv", np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns))
-    return "table.csv"
+def deep_steps(points: int) -> Work:
+    brief = {"phases": [{"optimizer": "gauss_newton", "steps": 12}], "epsilon_start": 0.005, "epsilon_end": 0.005}
+    sod = configs.read("sod")["model"]["init_args"] | brief | {"tolerance": 10.0}
+    return partial(fit, ("ShockPINN", sod), data=ShockDataModule(points))
 
 
-def laps(seconds: int) -> Work:
-    return ride(track=CIRCUIT, closed=True, drag_linear=0, drag_quadratic=0, v0=5, t_end=seconds)
+@cache
+def fitted(name: str) -> str:
+    problems = {"canal": canal(), "ride": hills(4), "ranges": hills_over_ranges(1), "soil": soil(2)}
+    return fit(problems[name])
 
 
-def surveyed(rows: int) -> Work:
-    x = np.linspace(0, 300, rows)
-    return ride(track=table(x=x, z=30 - x / 10 + 2 * np.cos(x / 15) + np.random.default_rng(0).normal(0, 0.01, rows)))
+def scattered(run: str, points: int) -> dict[str, np.ndarray]:
+    dice = np.random.default_rng(0)
+    return {name: dice.uniform(*ends, points) for name, ends in pinns.load(run).bounds.items()}
 
 
-def tabulated(rows: int) -> Work:
-    x = np.linspace(0, 1, rows)
-    initial = table(x=x, u=np.where(x < 0.3, 1, 0.2 * np.cos(9 * x)))
-    return partial(fit, law(law="burgers", initial=initial, breaks=None))
+def evaluate(name: str, points: int) -> Work:
+    run = fitted(name)
+    at = scattered(run, points)
+    return lambda: pinns.load(run)(**at)
 
 
-def measured(rows: int) -> Work:
-    t, x = np.random.default_rng(0).random((2, rows)) * [[0.2], [1]]
-    given = {"law": "traffic", "initial": {"rho": [0.1, 0.6]}, "unknown": {"vmax": [0.5, 2]}}
-    return partial(fit, law(**given, measurements=table(t=t, x=x, rho=np.where(x < 0.5 + 0.3 * t, 0.1, 0.6))))
+def by_distance(trains: int) -> Work:
+    run = fitted("ranges")
+    at = scattered(run, trains)
+    return lambda: pinns.load(run).by_distance(75.0, mass=at["mass"], friction=at["friction"])
 
 
-def check(cells: int) -> Work:
-    return law(boundary="wall", reference_cells=cells)().check
-
-
-def evaluate(make: Callable[[], pinns.PINN], points: int) -> Work:
-    run = fit(make)
-    at = [np.random.default_rng(0).uniform(*ends, points) for ends in pinns.load(run).bounds.values()]
-    return lambda: pinns.load(run)(*at)
+def export(name: str, points: int) -> Work:
+    run = fitted(name)
+    at = tuple(torch.from_numpy(row) for row in scattered(run, points).values())
+    return lambda: torch.export.export(pinns.load(run).module(), at).module()(*at)
 
 
 SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
-    "CLI: a ride of {} s": (30, laps),
-    "CLI: a ride on a noisy survey of {} rows": (20_000, surveyed),
-    "`Trainer`: 12 steps of `sod` on {} points": (2000, lambda n: partial(fit, law(), data=ShockDataModule(n))),
-    "`Trainer`: 12 steps on initial data of {} rows": (20_000, tabulated),
-    "`Trainer`: 12 steps with {} measurements": (1000, measured),
-    "The check of a gas on {} cells": (800, check),
-    "`pinns.load`: `sod` at {} points": (100_000, partial(evaluate, law())),
-    "`pinns.load`: `coaster` at {} times": (100_000, partial(evaluate, partial(pinns.TrackPINN, **COASTER))),
+    "CLI: a canal on a noisy bed of {} rows": (30, partial(by_command, surveyed_bed)),
+    "CLI: a canal with a noisy inflow of {} rows": (30, partial(by_command, gauged_inflow)),
+    "CLI: a ride over {} hills, each with a launch and a brake": (4, partial(by_command, hills)),
+    "CLI: a ride on a noisy survey of {} rows": (20_000, partial(by_command, surveyed_track)),
+    "CLI: {} stiff ODEs": (8, partial(by_command, reactions)),
+    "`Trainer`: a law with a source, from a table of {} rows": (20_000, partial(by_trainer, tabulated_start)),
+    "`Trainer`: 12 steps of `sod` on {} points": (2000, deep_steps),
+    "`Trainer`: a train of {} cars, with friction by load": (5, partial(by_trainer, long_train)),
+    "`Trainer`: mass × friction over {} hill": (1, partial(by_trainer, hills_over_ranges)),
+    "`Trainer`: heat in soil for {} days": (2, partial(by_trainer, soil)),
+    "`Trainer`: heat in soil, under a noisy log of {} rows": (25, partial(by_trainer, logged_air)),
+    "`pinns.load`: the canal at {} points": (100_000, partial(evaluate, "canal")),
+    "`pinns.load`: the ride at {} times": (100_000, partial(evaluate, "ride")),
+    "`pinns.load`: the soil at {} points": (100_000, partial(evaluate, "soil")),
+    "`pinns.load`: {} trains of the ranges, by distance": (1000, by_distance),
+    "`torch.export`: the canal at {} points": (10_000, partial(export, "canal")),
+    "`torch.export`: the ride at {} times": (10_000, partial(export, "ride")),
+    "`torch.export`: the soil at {} points": (10_000, partial(export, "soil")),
+    "`torch.export`: {} trains of the ranges": (100, partial(export, "ranges")),
+}
+UNSIZED: dict[str, Callable[[], Work]] = {
+    "Command: `pinns validate`": lambda: partial(command, "validate", "--ckpt_path", fitted("ride")),
+    "Command: `pinns predict`": lambda: partial(command, "predict", "--ckpt_path", fitted("ride")),
+    "Command: `pinns presets`": lambda: partial(command, "presets"),
+    "Command: a refused value": lambda: partial(command, "fit", "--config=sod", "--model.t_end=-1", status=2),
 }
 
 
 def seconds(work: Work) -> str:
-    began = time.perf_counter()
-    work()
-    return f"{time.perf_counter() - began:.2f}"
+    """Of this process and its children."""
+    began, failure = sum(os.times()[:4]), ""
+    try:
+        work()
+    except pinns.FitError as error:
+        failure = f" ({error})"
+    return f"{sum(os.times()[:4]) - began:.2f}{failure}"
 
 
-def main() -> None:
-    run = fit(law())
+def main(words: list[str]) -> None:
+    def wanted(rows: dict[str, Any]) -> dict[str, Any]:
+        return {name: row for name, row in rows.items() if not words or any(word in name for word in words)}
+
     print("| Work | Seconds | At ten times the size |", "| --- " * 3 + "|", sep="\n")
-    for name, (size, prepare) in SIZED.items():
+    for name, (size, prepare) in wanted(SIZED).items():
         print(f"| {name.format(f'{size:,}')} | {seconds(prepare(size))} | {seconds(prepare(10 * size))} |", flush=True)
-    unsized = {
-        "The final picture of `sod`": partial(pixels, pinns.load(run).model.check().draw),
-        **{f"`pinns {name}`": partial(command, name, "--ckpt_path", run) for name in ("validate", "test", "predict")},
-        **{f"`pinns {name}`": partial(command, name) for name in ("presets", "--help")},
-        "A refused key": partial(command, "fit", "--config=sod", "--model.t_ned=1", status=2),
-        "A refused value": partial(command, "fit", "--config=sod", "--model.t_end=-1", status=2),
-    }
-    for name, work in unsized.items():
-        print(f"| {name} | {seconds(work)} | |", flush=True)
+    for name, prepare in wanted(UNSIZED).items():
+        print(f"| {name} | {seconds(prepare())} | |", flush=True)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        main()
+        main(sys.argv[1:])
