@@ -192,7 +192,7 @@ SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
     "CLI: a canal with a noisy inflow of {} rows": (30, partial(by_command, gauged_inflow)),
     "CLI: a ride over {} hills, each with a launch and a brake": (4, partial(by_command, hills)),
     "CLI: a ride on a noisy survey of {} rows": (20_000, partial(by_command, surveyed_track)),
-    "CLI: {} stiff ODEs": (8, partial(by_command, reactions)),
+    "CLI: {} stiff ODEs": (5, partial(by_command, reactions)),
     "`Trainer`: a law with a source, from a table of {} rows": (20_000, partial(by_trainer, tabulated_start)),
     "`Trainer`: 12 steps of `sod` on {} points": (2000, deep_steps),
     "`Trainer`: a train of {} cars, with friction by load": (5, partial(by_trainer, long_train)),

@@ -268,6 +268,15 @@ def test_an_unknown_constant_from_an_observed_column():
     np.testing.assert_allclose(pinns.load("run")(T, X)[:, 0], heat(0.3), atol=1e-4)
 
 
+def test_a_long_chain_of_decays_from_zero():
+    names = [f"c{k}" for k in range(16)]
+    equations = [f"{name}' = {parent} - {name}" for parent, name in zip(["0", *names], names, strict=False)]
+    start = {"t = 0": [f"{name} = {int(name == 'c0')}" for name in names]}
+    poisson = {name: f"t**{k}*exp(-t)/{math.factorial(k)}" for k, name in enumerate(names)}
+    _, found = fit(EquationPINN({"t": [0, 8]}, names, equations, start, exact=poisson))
+    assert found["error"] < 1e-5 and len(found["stages"]) < 100
+
+
 def test_a_shock_ends_the_fit_soon_after_it_forms():
     breaking = one({"t": [0, 1], "x": [-1, 1]}, "u_t + u*u_x = 0", {"t = 0": ["u = -sin(pi*x)"]}, periodic=["x"])
     with pytest.raises(pinns.FitError, match=r"has a jump.*ShockPINN"):

@@ -187,7 +187,7 @@ class EquationPINN(MarchingPINN[Field]):
 
     def _begun(self, interval: tuple[float, float], mesh: Mesh, before: Field | None, draft: Field | None) -> Field:
         axes = self.mesher.axes(self.window, interval, mesh)
-        field = new_field(self.problem, interval, axes, self.network, before, draft)
+        field = new_field(self.problem, interval, axes, self.network, before, draft, last=self.window)
         return self.ranks.agree(field).to(self.device)
 
     def restored_window(self, settings: dict[str, Any]) -> Field:
@@ -195,9 +195,8 @@ class EquationPINN(MarchingPINN[Field]):
 
     @torch.no_grad()
     def close_stage(self) -> None:
-        window, before = self.window, self.before
-        peaks = before.estimate.scales.peaks if before and before.estimate else [0.0] * len(self.variables)
-        window.estimate = self.ranks.agree(Gauge(self.problem, window, list(window.scales.couplings)).estimate(peaks))
+        window, scales = self.window, self.window.scales
+        window.estimate = self.ranks.agree(Gauge(self.problem, window, list(scales.couplings)).estimate(scales.peaks))
 
     # The check.
 

@@ -19,17 +19,21 @@ class Explicit:
         orders = {name: self.system.order(name, axis) for name in problem.variables}
         self.lower = [Symbol(name, (axis,) * k) for name, order in orders.items() for k in range(order)]
         self.highest = [Symbol(name, (axis,) * order) for name, order in orders.items()]
+        self._entries = [
+            (row, column, self.system.notation.name(symbol))
+            for row, equation in enumerate(self.system.equations)
+            for column, symbol in enumerate(self.highest)
+            if symbol in equation.symbols
+        ]
 
     def completed(self, coordinates: Sequence[np.ndarray], state: State) -> State:
         """With the highest derivatives. All arrays are [n]."""
         size, zero = len(self.highest), np.zeros(len(coordinates[0]))
         scope = self.problem.scope(coordinates, state | dict.fromkeys(self.highest, zero))
         matrix, rest = np.zeros((len(zero), size, size)), np.zeros((len(zero), size))
-        for row, equation in enumerate(self.system.equations):
-            for column, symbol in enumerate(self.highest):
-                if symbol in equation.symbols:  # with i in its place, its coefficient is the imaginary part
-                    found = equation.residual(scope | {self.system.notation.name(symbol): zero + 1j})
-                    matrix[:, row, column], rest[:, row] = found.imag, found.real
+        for row, column, name in self._entries:  # with i in its place, its coefficient is the imaginary part
+            found = self.system.equations[row].residual(scope | {name: zero + 1j})
+            matrix[:, row, column], rest[:, row] = found.imag, found.real
         highest = -rest / matrix[:, 0] if size == 1 else np.linalg.solve(matrix, -rest[..., None])[..., 0]
         return state | dict(zip(self.highest, highest.T, strict=True))
 

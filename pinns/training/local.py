@@ -20,6 +20,7 @@ class Patch(NamedTuple):
     columns: Tensor  # [cells, units]: the units that act in each cell
     basis: Tensor  # [cells, points, derivatives, units]
     residuals: Callable[[Tensor], Tensor]  # [cells, points, derivatives, variables] -> [cells, points, rows]
+    slopes: Callable[[Tensor], Tensor]  # theirs by that state: [cells, points, rows x variables, derivatives]
 
 
 @dataclass
@@ -73,19 +74,11 @@ class LocalProblem:
 
     def _jacobians(self, change: Tensor) -> Iterator[Rows]:
         for patch in self.patches:
-            slopes = self._slopes(patch, change)
+            slopes = patch.slopes(self._state(patch, change))
             cells = max(BLOCK_ENTRIES // (len(change) * patch.columns.shape[1]) ** 2, 1)
             for columns, basis, slope in zip(*(each.split(cells) for each in (*patch[:2], slopes)), strict=True):
                 reach, numbers = (each[:, columns].movedim(0, 1).flatten(1) for each in (self.reach, self.numbers))
                 yield Rows((slope @ basis).view(len(columns), -1, reach.shape[1]) * reach[:, None], numbers)
-
-    def _slopes(self, patch: Patch, change: Tensor) -> Tensor:
-        """Of the residuals by the state: [cells, points, rows x variables, derivatives]."""
-        state = self._state(patch, change)
-        with torch.enable_grad():
-            rows = patch.residuals(state).sum((0, 1)).unbind()
-        slopes = [torch.autograd.grad(row, state, retain_graph=True)[0].mT for row in rows]
-        return torch.cat(slopes, 2).nan_to_num(0, 0, 0)
 
 
 @dataclass(kw_only=True)

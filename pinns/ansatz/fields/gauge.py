@@ -41,6 +41,7 @@ class Sample:
         spans = [axis.high - axis.low for axis in field.axes]
         self.gentlest = np.array([math.prod(1 / spans[k] for k in symbol.by) for symbol in self.state])
         self.residual = problem.on_grid(self.relation.residual, self.grid, self.state)
+        self._matching: dict[bytes, np.ndarray] = {}  # by the sizes of its own variables
 
     def mean(self, values: np.ndarray) -> float:
         """Of the magnitude, where it is finite."""
@@ -59,9 +60,11 @@ class Sample:
 
     def matching_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """For each variable, the size at which its terms would be as large as all terms are now; or infinity."""
-        strengths = np.bincount(self.owners, self.couplings(sizes) * self.gentlest, len(sizes))
-        total = strengths @ sizes + self.mean(self.residual)
-        return np.divide(total, strengths, out=np.full(len(sizes), np.inf), where=strengths * total > 0)
+        if (key := sizes[self.owners].tobytes()) not in self._matching:
+            strengths = np.bincount(self.owners, self.couplings(sizes) * self.gentlest, len(sizes))
+            total = strengths @ sizes + self.mean(self.residual)
+            self._matching[key] = np.where(strengths * total > 0, total / strengths, np.inf)
+        return self._matching[key]
 
     def imbalance(self, scales: Scales, couplings: Sequence[float]) -> float:
         least = np.array(scales.sizes)[self.owners] * self.gentlest

@@ -61,11 +61,29 @@ class Group:
         weights = self.weights(at) * (points.weight[members] * real).sqrt().flatten()
         basis = splines.products(axes, at, [cell[members.flatten()] for cell in cells], self.wanted)
         columns = splines.acting(axes, [cell[members[:, 0]] for cell in cells])
-        return Patch(columns, basis.unflatten(0, members.shape), partial(self._by_cell, at, weights))
+        residuals, slopes = partial(self._by_cell, at, weights), partial(self._slopes, at, weights)
+        return Patch(columns, basis.unflatten(0, members.shape), residuals, slopes)
 
     def _by_cell(self, at: Tensor, weights: Tensor, state: Tensor) -> Tensor:
         rows = self.residuals(at, state.flatten(0, 1).permute(2, 1, 0)) * weights
         return rows.T.unflatten(0, state.shape[:2])
+
+    def _slopes(self, at: Tensor, weights: Tensor, state: Tensor) -> Tensor:
+        """Each relation gets a copy of its symbols, so that one backward pass serves them all."""
+        problem, flat = self.problem, state.detach().flatten(0, 1)
+        copies, total = {}, flat.new_zeros(())
+        with torch.enable_grad():
+            for row, relation in enumerate(self.relations):
+                own = {}
+                for symbol in relation.symbols:
+                    variable, by = problem.variables.index(symbol.of), self.wanted.index(symbol.by)
+                    own[symbol] = copies[row, variable, by] = flat[:, by, variable].clone().requires_grad_()
+                total = total + relation.residual(problem.scope(at.unbind(), own)) @ weights[row]
+        found = flat.new_zeros(len(flat), len(self.relations), len(problem.variables), len(self.wanted))
+        slopes = torch.autograd.grad(total, list(copies.values()), materialize_grads=True)
+        for place, slope in zip(copies, slopes, strict=True):
+            found[:, *place] = slope.nan_to_num(0, 0, 0)
+        return found.flatten(1, 2).unflatten(0, state.shape[:2])
 
 
 def groups_of(problem: Problem, field: Field) -> dict[str, Group]:

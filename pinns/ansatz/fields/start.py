@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -24,17 +25,35 @@ def new_field(
     network: Description | None,
     before: Field | None = None,
     draft: Field | None = None,
+    last: Field | None = None,
 ) -> Field:
-    """`before` is the window that ends where this one starts, and `draft` an earlier fit of this one."""
+    """`before` ends where this window starts. `last` is the last attempt at it, and `draft` that if it is a guide."""
     weights, free = (torch.from_numpy(each).flatten(1) for each in _first_weights(problem, axes, before, draft))
     blank = Scales.blank(len(weights))
     known = before.estimate.scales if before and before.estimate else blank
     guess = SplineField(interval, axes, blank, weights, free)
     gauge = Gauge(problem, guess, _in_loss(problem, is_first=before is None, pins=not network))
-    scales = gauge.scales(known.peaks, least=(blank if draft else known).sizes)  # a mere guess varies too little
+    peaks = known.peaks
+    if before is None and last is not None:
+        peaks = _foreseen_peaks(problem, draft) if draft else last.scales.peaks
+    scales = gauge.scales(peaks, least=(blank if draft else known).sizes)  # a mere guess varies too little
+    scales = replace(scales, peaks=peaks)
     if network:
         return NetworkField(interval, axes, scales, network)
     return SplineField(interval, axes, scales, weights, free)
+
+
+def _foreseen_peaks(problem: Problem, draft: Field) -> list[float]:
+    """For an ODE's first window, the sizes that its variables from zero reached in an earlier, longer fit of it.
+
+    Far down a chain of reactions, a variable rises from zero as a high power of the time. Against its own size,
+    it is as hard to follow in a short window as in a long one.
+    """
+    if problem.time is None or len(problem.system.box) > 1 or draft.estimate is None:
+        return draft.scales.peaks
+    start = draft.on_grid(restricted([axis.edges for axis in draft.axes], {problem.time: draft.start}))
+    from_zero = ~start.reshape(len(start), -1).any(1)
+    return np.where(from_zero, draft.estimate.scales.peaks, 0.0).tolist()
 
 
 def empty_field(problem: Problem, network: Description | None) -> Field:
