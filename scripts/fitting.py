@@ -1,7 +1,7 @@
 """Fitted constants against SciPy round a classical solver: python scripts/fitting.py CASE [--draws 100]
 
 Each draw adds new noise to measurements that a classical solver made. It prints how often the truth lay within two
-standard errors, and the median errors and seconds of both. With --track, the ride runs on that file from its crest.
+standard errors, and the median errors and CPU seconds of both. With --track, the ride runs on that file from its crest.
 """
 
 import argparse
@@ -94,6 +94,8 @@ def ours(case: Case, values: np.ndarray) -> tuple[list[float], list[float]]:
         with contextlib.suppress(pinns.FitError), contextlib.redirect_stdout(io.StringIO()):
             pinns.fit(model, "run", enable_progress_bar=False, logger=False)
         found = json.loads(Path("run/metrics.json").read_text())
+    if found["status"] != "ok":
+        print(f"{found['status']}: {found['message']}")
     return list(found["fitted"].values()), [error or np.nan for error in found["standard_errors"].values()]
 
 
@@ -122,12 +124,12 @@ def main() -> None:
         results, seconds = [], []
         for seed in range(given.first, given.first + given.draws):
             seed_everything(seed, verbose=False)
-            began = time.perf_counter()
+            began = time.process_time()
             results.append(solver(case, exact + np.random.default_rng(seed).normal(0, case.noise, len(exact))))
-            seconds.append(time.perf_counter() - began)
+            seconds.append(time.process_time() - began)
         fitted, errors = np.array(results).transpose(1, 0, 2)
         misses = np.abs(fitted - truth) / errors
-        print(f"{solver.__name__}: {np.median(seconds):.2f} s")
+        print(f"{solver.__name__}: {np.median(seconds):.3f} s, and at most {max(seconds):.3f} s")
         for name, miss, error in zip(case.truth, misses.T, errors.T, strict=True):
             covered = f"{(miss < 2).sum()} of {given.draws} within two standard errors, the worst {miss.max():.1f}"
             print(f"  {name}: {covered}; the median error is {np.median(error):.2g}")

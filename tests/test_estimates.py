@@ -86,6 +86,13 @@ def test_the_bands_hold_over_draws_of_noise():
     assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 
+def test_the_band_allows_for_a_jump_that_comes_out_rounded():
+    data = sensors("u", lambda t, x: 1.0 + (t - x / 0.8 > 0.83), [0.1, 0.35, 0.6, 0.9], 2, 0.02)
+    stated = {"constants": {"c": 0.8}, "initial": {"u": 1}, "boundary": {"left": "unknown"}}
+    t, value, error = fit(pinns.ShockPINN(**WAVE, **stated, measurements=data))[0].function("left.u")
+    assert (np.abs(value - 1 - (t > 0.83)) < 4 * error).all() and np.median(error) < 0.15
+
+
 def test_the_start_of_a_wave_that_breaks():
     def exact(t, x):  # by characteristics, and the shock stands at x = 0
         return -np.sin(np.pi * np.sign(x) * brentq(lambda s: s - t * np.sin(np.pi * s) - abs(x), 0, 1)) if x else 0

@@ -13,6 +13,7 @@ from pinns.problems.laws.unknown import UnknownFunction
 
 DRAWS = 128  # from the posterior. The standard error of the state is then right to 6%
 FOLD_DRAWS = 24  # the same, at sensors that are left out, of which only a summary is wanted
+UNRESOLVED = 0.25  # of a spline's fourth differences nearby: its own error, where the truth has a kink or a jump
 CURVE_POINTS = 401
 WITHIN_TWO = 0.9545  # the share of a Gaussian that lies within two standard deviations
 
@@ -44,8 +45,10 @@ class Bands:
         function, span = self.function(label), self.spans[label]
         at = np.linspace(*function.ends, CURVE_POINTS) if at is None else at
         units = function.size * function.spline(at, np.eye(len(function.weights)))
-        value = function.guess + self.posterior.vector[self.field.inner :][span] @ units
-        return Curve(at, value, np.sqrt((self.covariance[span, span] @ units * units).sum(0)))
+        weights = self.posterior.vector[self.field.inner :][span]
+        detail = np.convolve(np.square(function.size * np.diff(weights, 4)), np.full(5, 1 / 5))
+        variance = (self.covariance[span, span] @ units * units).sum(0) + UNRESOLVED**2 * function.spline(at, detail)
+        return Curve(at, function.guess + weights @ units, np.sqrt(variance))
 
     def function(self, label: str) -> UnknownFunction:
         one_of("unknown function", label, self.functions)
