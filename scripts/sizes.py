@@ -206,9 +206,9 @@ SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
     "`torch.export`: the canal at {} points": (10_000, partial(export, "canal")),
     "`torch.export`: the ride at {} times": (10_000, partial(export, "ride")),
     "`torch.export`: the soil at {} points": (10_000, partial(export, "soil")),
-    "`torch.export`: {} trains of the ranges": (100, partial(export, "ranges")),
 }
 UNSIZED: dict[str, Callable[[], Work]] = {
+    "`torch.export`: 100 trains of the ranges": partial(export, "ranges", 100),
     "Command: `pinns validate`": lambda: partial(command, "validate", "--ckpt_path", fitted("ride")),
     "Command: `pinns predict`": lambda: partial(command, "predict", "--ckpt_path", fitted("ride")),
     "Command: `pinns presets`": lambda: partial(command, "presets"),

@@ -58,10 +58,10 @@ def test_the_road(monkeypatch):
 
 
 def test_the_coaster(monkeypatch):
-    ranges = "--model.ranges={friction: [0.01, 0.02], mass: [2000, 6000]}"
-    answer = worked("coaster", monkeypatch, ranges, "--model.tolerance=0.02", "--model.drag_quadratic=0")
-    fall, way = 19.0, 430 - 95  # from the top of the lift to the last crest
-    assert answer["speed"] == pytest.approx(np.sqrt(2.5**2 + 2 * 9.81 * (fall - way * answer["friction"])), rel=1e-2)
+    changes = ["ranges={friction: [0.01, 0.02], mass: [2000, 6000]}", "sections=[]", "v0=25", "drag_quadratic=0"]
+    answer = worked("coaster", monkeypatch, *(f"--model.{change}" for change in changes))
+    rise, way = 11 - 2.17, 430  # to the last crest
+    assert answer["speed"] == pytest.approx(np.sqrt(25**2 - 2 * 9.81 * (rise + way * answer["friction"])), rel=1e-2)
 
 
 def test_the_pendulum_with_a_plain_trainer():
