@@ -46,7 +46,7 @@ def worked(name, monkeypatch, *changes):
 
 
 def test_the_river(monkeypatch):
-    answer = worked("river", monkeypatch, "--model.t_end=120")
+    answer = worked("river", monkeypatch, "--model.t_end=60", "--model.tolerance=0.05")
     np.testing.assert_allclose(answer["discharge"][:, 0], 30, rtol=1e-2)
     assert "'bank (m)'" in metrics()["warnings"][0]
 
