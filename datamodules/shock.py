@@ -14,6 +14,8 @@ from pinns.numerics.piecewise import in_chunks
 from pinns.numerics.sampling import gather
 from pinns.training.objective import Batch, Points
 
+SPARE_POINTS = 400  # beyond one residual for each weight; few, since the points are drawn anew every few steps
+MOST_POINTS = 4000
 PER_LINE = 12
 CANDIDATES = 3  # for each point that is kept
 CROWDING = 30  # how much denser the crowded lines are at the start than at the end
@@ -42,7 +44,7 @@ class ShockDataModule(Collocation):
 
     def draw(self, model: ShockPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         form, (low, high) = model.window, model.window.extent
-        points = points or min(2 * sum(weights.numel() for weights in form.parameters()) + 400, 4000)
+        points = points or _usual_points(model)
         if self.sampling == "uniform":
             t, x = sampler.latin(2, points)
             batch = {"interior": sampler.equal(_place(model, sampler, t, low + (high - low) * x))}
@@ -59,6 +61,13 @@ class ShockDataModule(Collocation):
             ]
             batch["edges"] = sampler.equal(torch.cat(sides, 1))
         return batch
+
+
+def _usual_points(model: ShockPINN) -> int:
+    """A point gives one residual for each variable. Ranging constants need more, as they add dimensions."""
+    weights = sum(each.numel() for each in model.window.parameters())
+    points = SPARE_POINTS + weights // len(model.variables)
+    return min(2 * points if model.constants.ranges else points, MOST_POINTS)
 
 
 def _place(model: ShockPINN, sampler: Sampler, share: Tensor, x: Tensor | float) -> Tensor:
