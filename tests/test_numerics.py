@@ -104,13 +104,21 @@ def test_general_jacobian_matches_autograd():
 def test_chunks_change_nothing_and_are_not_kept(monkeypatch):
     network = MLP(2, 1, 6, 2)
     found, start = curve_fit(network, 3000), network.weights.detach().clone()
-    GaussNewton(found.parameters).step(lambda: found)
+    GaussNewton(found.parameters, corrections=2).step(lambda: found)
     whole, network.weights.data = network.weights.detach().clone(), start
     monkeypatch.setattr(objective, "CHUNK_ENTRIES", 1)
     monkeypatch.setattr(objective, "KEPT_ENTRIES", 1)
     assert Linearised(found).kept is None
-    GaussNewton(found.parameters).step(lambda: found)
+    GaussNewton(found.parameters, corrections=2).step(lambda: found)
     torch.testing.assert_close(network.weights.detach(), whole)
+
+
+def test_corrections_solve_an_equation_with_one_jacobian():
+    root, batch = torch.ones(1, dtype=torch.float64, requires_grad=True), {"all": Points(*torch.ones(2, 1, 1).double())}
+    found = Objective(lambda _, at: {"cube": root**3 - 1.1 * at}, batch, [root], by_layers=False)
+    loss = GaussNewton([root], damping=1e-15, corrections=4).step(lambda: found)
+    assert root.item() == pytest.approx(1.1 ** (1 / 3), abs=1e-8)
+    assert loss == pytest.approx((root.item() ** 3 - 1.1) ** 2)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +136,7 @@ def test_adam_clips_the_gradient():
     assert float(found.parameters[0].grad.norm()) == pytest.approx(1e-3, rel=1e-3)
 
 
-@pytest.mark.parametrize("width", [1e-2, 1e-5])
+@pytest.mark.parametrize("width", [1e-2, 1e-5, 1e-8])
 def test_half_of_the_points_find_a_layer_however_thin(width):
     quantiles = (torch.arange(400, dtype=torch.float64)[None] + 0.5) / 400
     x, stretch = equidistribute(lambda x: torch.tanh((x - 0.3217) / width)[None], -1, 1, quantiles)

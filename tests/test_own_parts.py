@@ -194,7 +194,7 @@ def test_every_way_to_differentiate_gives_the_same_jacobian(way, own):
         torch.manual_seed(0)
         model = Airy(each, own)
         objective = model.objective(BoxDataModule().draw(model, Sampler((0,), model.device), 20, False))
-        found[each] = objective.by_layers, next(objective.jacobians())[1], objective.loss()
+        found[each] = objective.by_layers, next(objective.jacobians())[1], objective.terms()
     assert found["jets"][0]
     torch.testing.assert_close(found[way][1:], found["jets"][1:])
 

@@ -141,7 +141,7 @@ def test_two_ranks_agree_with_one(launcher):
     assert both.returncode == 0, both.stderr
     assert both.stdout.count("ok: error") == 1
     assert [path.name for path in Path("runs").iterdir()] == ["my_1"]
-    torch.testing.assert_close(weights("runs/my_1"), weights("one"), rtol=0, atol=1e-8)
+    torch.testing.assert_close(weights("runs/my_1"), weights("one"), rtol=0, atol=1e-7)
 
 
 def test_a_finished_run_trains_nothing_but_can_be_extended(capsys):

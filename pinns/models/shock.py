@@ -31,6 +31,7 @@ from pinns.problems.laws.statement import make_statement
 from pinns.training.objective import Batch
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.stage import Stage
+from pinns.training.steppers.base import Tuning
 
 Value = float | str
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ LAST_CLASSIC_EPSILON = 1 / 128  # of the same; a tanh network holds no thinner l
 LEAST_DATA_WEIGHT = 1e-6
 INHERITED_POINTS = 8001
 MOVING_PHASE = {"optimizer": "banded_gauss_newton"}
+STAGE_DAMPING = 1e-6  # the least with which a stage begins, at the first epsilon; it falls with epsilon
+CORRECTIONS = 4  # of each Gauss-Newton move, at most; each costs about a twentieth of a step
 DELTA, DEPTH = 0.2, 4
 
 
@@ -317,6 +320,14 @@ class ShockPINN(Estimable, MarchingPINN[Any]):
         if isinstance(form, Classic) and condition == "initial":
             return {condition: self.lambda_ic**0.5 * form.initial(points, c)}
         return {condition: self.lambda_bc**0.5 * form.edges(points, c)}
+
+    def tuning(self) -> Tuning:
+        """A new epsilon makes the loss leap, which needs far more damping than the last stage ended with."""
+        tuning = super().tuning()
+        if self.moving:
+            return tuning
+        least = STAGE_DAMPING * min(self.stage["epsilon"] / self.epsilon_range()[0], 1)
+        return tuning._replace(damping=max(tuning.damping, least), corrections=CORRECTIONS)
 
     def recording_key(self) -> tuple[Any, ...]:
         return self.window, self.lambda_ic, self.lambda_bc, dict(self.constants.fixed)

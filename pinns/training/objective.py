@@ -89,11 +89,6 @@ class Objective:
                 sums[term] = rows.square().sum() + sums.get(term, 0)
         return dict(zip(sums, self.ranks.total(torch.stack(list(sums.values()))).tolist(), strict=True))
 
-    def loss(self) -> Tensor:
-        """The loss, left on the device."""
-        sums = [_stacked(chunk).square().sum() for chunk in self._each(self._values)]
-        return self.ranks.total(torch.stack(sums).sum())
-
     def backward(self) -> Tensor:
         """Set each parameter's gradient, and return the loss."""
         work = self.size * sum(len(points.weight) for points in self.batch.values())

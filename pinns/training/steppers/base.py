@@ -16,6 +16,7 @@ class Tuning(NamedTuple):
     marquardt: float = 0.0
     step_scale: float = 1.0  # below 1 when a stage that diverged is tried again
     output_weights: int = 0  # how many of the last weights make a linear output layer, if that is known
+    corrections: int = 0  # of each move of Gauss-Newton
 
 
 class Steps(NamedTuple):
