@@ -85,6 +85,10 @@ class Continuation(Decision):
     def rounds_to_wait(self, model: PINN) -> float:
         return self.patience or math.inf
 
+    def is_astray(self, model: PINN) -> bool:
+        """Whether the last round did such harm that the phase had better go on from its best weights."""
+        return False
+
     # Lightning's hooks.
 
     def state_dict(self) -> dict[str, Any]:
@@ -118,6 +122,8 @@ class Continuation(Decision):
             self.fail(trainer, model, diverged=True)
         elif self._phase_is_over(model):
             self._end_phase(trainer, model)
+        elif self.is_astray(model):
+            model.go_on_from_best()
 
     # The course.
 

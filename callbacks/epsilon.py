@@ -4,7 +4,8 @@ from pinns.callbacks.parameter import ENOUGH, ParameterContinuation
 from pinns.models.shock import ShockPINN
 from pinns.training.stage import Stage
 
-LEAST_TARGET = 1e-12  # below this loss, steps gain nothing that shows in the error
+LEAST_TARGET = 1e-11  # below this loss, steps gain nothing that helps the next stage
+LAST_TARGET = 5e-14  # below this, they gain nothing that shows in the error
 EXACT = 1e-16  # the target for data that never move, whose solution a network can hold exactly
 
 
@@ -21,6 +22,7 @@ class EpsilonReduction(ParameterContinuation):
     """
 
     serves = ShockPINN
+    last_patience = 2  # epsilon itself leaves an error, so there is little to gain by more
 
     def __init__(
         self,
@@ -45,7 +47,8 @@ class EpsilonReduction(ParameterContinuation):
     def target(self, model: ShockPINN, value: float) -> float:
         if model.problem.still:
             return EXACT
-        return max(ENOUGH * value / self.milestones(model)[0], LEAST_TARGET)
+        milestones = self.milestones(model)
+        return max(ENOUGH * value / milestones[0], LEAST_TARGET) if value > milestones[-1] else LAST_TARGET
 
     def begin(self, model: ShockPINN) -> Stage | None:
         return self.first_stage(model, None)

@@ -1,7 +1,8 @@
 """Continuation in a parameter that falls from stage to stage."""
 
 import math
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
 
 from pinns import limits
 from pinns.callbacks.continuation import Continuation
@@ -9,10 +10,11 @@ from pinns.errors import number, require
 from pinns.models.pinn import PINN
 from pinns.training.stage import Stage
 
-MOST_PATIENCE = 4  # times the usual, for the last stage
+MOST_PATIENCE = 4  # times the usual
 STRUGGLING = 3e-10  # each power of ten by which a stage's loss is higher adds the usual patience once more
 ENOUGH = 1e-9  # a loss this small ends any stage but the last, as the parameter itself leaves more error
 ALWAYS_GOOD = STRUGGLING  # a loss below this is no sign of a bad step, however low the one before was
+ASTRAY = 1e3  # times the stage's best loss: the last steps have broken the solution between their points
 SHORTEST_STEP = 0.25  # of the usual step, in logarithms; a shorter one is merged with the step before
 
 
@@ -28,6 +30,8 @@ class ParameterContinuation(Continuation):
         gain: The share by which the validation loss must fall to count as a gain.
         retries: Failures in a row after which the fit gives up.
     """
+
+    last_patience = MOST_PATIENCE  # times the usual, for the last stage
 
     def __init__(
         self,
@@ -88,20 +92,26 @@ class ParameterContinuation(Continuation):
         return None if before is None else self._stage_at(model, before[self.name])
 
     def rounds_to_wait(self, model: PINN) -> float:
-        usual = super().rounds_to_wait(model)
-        if model.stage[self.name] <= self.milestones(model)[-1]:
-            return usual * MOST_PATIENCE
         assert model.progress.best is not None
-        struggle = math.log10(max(model.progress.best.loss / STRUGGLING, 1))
-        return usual * min(1 + struggle, MOST_PATIENCE)
+        least = self.last_patience if model.stage[self.name] <= self.milestones(model)[-1] else 1
+        # A loss above that of an earlier stage means that a layer lags behind, and later stages would not mend it.
+        fair = min([STRUGGLING, *(record["loss"] for record in self._stages_before(model))])
+        struggle = math.log10(max(model.progress.best.loss / fair, 1)) if fair else 0
+        return super().rounds_to_wait(model) * min(least + struggle, MOST_PATIENCE)
+
+    def is_astray(self, model: PINN) -> bool:
+        assert model.progress.best is not None
+        return model.validation_loss > ASTRAY * model.progress.best.loss
 
     def _stage_at(self, model: PINN, value: float) -> Stage:
         target = 0.0 if model.measurements else self.target(model, value)
         return Stage({**model.stage, self.name: value}, model.stage.interval, target=target)
 
     def _stage_before(self, model: PINN) -> dict[str, float] | None:
-        """The record of the last good stage, if the one in training carries on from it."""
-        history, interval = model.progress.history, model.stage.interval or (None, None)
-        if history and (history[-1].get("start"), history[-1].get("end")) == interval:
-            return history[-1]
-        return None
+        return next(self._stages_before(model), None)
+
+    def _stages_before(self, model: PINN) -> Iterator[dict[str, float]]:
+        """The records of the good stages from which the one in training carries on, the latest first."""
+        interval = model.stage.interval or (None, None)
+        records = reversed(model.progress.history)
+        return takewhile(lambda record: (record.get("start"), record.get("end")) == interval, records)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import SHOCK, fit, gauss_newton
+from lightning.pytorch import Callback
 
 import pinns
 from pinns import InputError, ShockPINN
@@ -100,6 +101,20 @@ def test_a_hard_window_is_halved_and_the_next_goes_on_from_it():
     assert [(window.start, window.end) for window in model.timeline.windows] == [(0, 0.2), (0.2, 0.4)]
     for t in (0.1, 0.2, 0.21, 0.4):
         assert 2 * np.abs(solution(t, X)[:, 0] - (t / 2 > X)).mean() < 2e-3
+
+
+class Vandal(Callback):
+    """Ruins the weights just before the third validation."""
+
+    def on_validation_start(self, trainer, model):
+        if trainer.current_epoch == 2:
+            model.restore([weights + 1 for weights in model.snapshot()])
+
+
+def test_a_stage_goes_on_from_its_best_weights_after_a_round_that_ruins_them():
+    settings = {"epsilon_start": 0.01, "epsilon_end": 0.01, "phases": [gauss_newton(24)], "tolerance": 1}
+    _, found = fit(ShockPINN(**SHOCK | QUICK | settings), callbacks=[Vandal()])
+    assert found["stages"][0]["loss"] < 1e-8
 
 
 def test_the_classic_recipe_approaches_the_travelling_wave():

@@ -120,6 +120,11 @@ class Engine(LightningModule):
         self.restore(best.weights)
         self.progress.damping = min(self.progress.damping, best.damping)
 
+    def go_on_from_best(self) -> None:
+        """Within the phase, with a new optimiser."""
+        self.return_to_best()
+        self.trainer.strategy.setup_optimizers(self.trainer)
+
     def accept_stage(self, loss: float) -> None:
         progress = self.progress
         progress.history.append({**self.stage.summary(), "loss": loss, "step": progress.step})
