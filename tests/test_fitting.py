@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import fit, metrics, weights
+from scipy.optimize import curve_fit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pinns
@@ -182,3 +183,19 @@ def test_a_narrow_valley_of_two_effects_that_add_is_followed_to_its_end():
     t = np.linspace(0.1, 10, 100)[None]
     found = searched(phase, t, phase(*t, 0.3, 0.6), {"a": (0.04, 0.8), "b": (0.07, 1.4)})
     assert found.facts["fitted"] == pytest.approx({"a": 0.3, "b": 0.6}, rel=1e-4)
+
+
+def test_a_noisy_valley_gives_the_least_squares_and_their_errors_whatever_the_bounds():
+    def speed(t, a, b):
+        return 20 + 8 * np.sin(0.6 * t - 8 * (a * t + b * t * (1 + 0.0007 * t)))
+
+    t, truth = np.linspace(1, 44, 100), np.array([0.02, 0.012])
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        values = speed(t, *truth) + random.normal(0, 0.2, 100)
+        bounds = {name: (low, 20 * low) for name, low in zip("ab", truth / random.uniform(4, 10, 2), strict=True)}
+        best, covariance = curve_fit(speed, t, values, truth)
+        if all(low < value < high for value, (low, high) in zip(best, bounds.values(), strict=True)):
+            found, error = searched(speed, t[None], values, bounds).facts, np.sqrt(covariance[1, 1])
+            assert found["fitted"]["b"] == pytest.approx(best[1], abs=0.5 * error)
+            assert found["standard_errors"]["b"] == pytest.approx(error, rel=0.3)

@@ -49,7 +49,9 @@ class Point:
     misfit: np.ndarray  # of each measured value; NaN where the march failed before it, 0 where it does not count
     until: float
     rough: bool
-    jacobian: np.ndarray | None = None  # by the shares, here or near
+    jacobian: np.ndarray | None = (
+        None  # by the constants themselves, here or near; it changes less than that by the shares
+    )
 
 
 Result = TypeVar("Result")
@@ -76,8 +78,7 @@ class Search:
         if len(self.start) == 1 and not jacobian.any():
             bracket = yield from self._bracket(best)
         best = yield from self._polish(best, jacobian)
-        slopes = self.inverse.slopes(best.shares)
-        return Estimate(jacobian / slopes, bracket and bracket * float(slopes[0]), self.wild)
+        return Estimate(jacobian, bracket and bracket * float(self._slopes(best)[0]), self.wild)
 
     def by(self, predict: Callable[[dict[str, float]], np.ndarray]) -> tuple[dict[str, float], Estimate]:
         """The whole search at once, with a function in place of the march."""
@@ -150,11 +151,10 @@ class Search:
             trial = yield from self._after(point, step)
             achieved = self._gain(point, trial)
             if achieved > 0:
-                step = self.inverse.step_between(point.shares, trial.shares)
-                surprise = np.nan_to_num(trial.misfit - point.misfit) - jacobian @ step
-                scaled = step / self.probes**2
-                jacobian = jacobian + np.outer(surprise, scaled) / (step @ scaled)
-                jacobian = jacobian * self.inverse.slopes(trial.shares) / self.inverse.slopes(point.shares)
+                change = self.inverse.step_between(point.shares, trial.shares) * self._slopes(point)
+                surprise = np.nan_to_num(trial.misfit - point.misfit) - jacobian @ change
+                scaled = change / (self.probes * self._slopes(point)) ** 2
+                jacobian = jacobian + np.outer(surprise, scaled) / (change @ scaled)
                 point, reach = trial, min(2 * reach, REACH)
             if achieved > gain / 4:
                 fresh = False
@@ -171,16 +171,15 @@ class Search:
             point = replace(point, jacobian=jacobian)
             step, gain = self._step(point, jacobian, REACH)
             lowest = max(probes, key=lambda probe: self._gain(point, probe))
-            is_near = gain < 2 * SIGNIFICANT or self._effect(point, jacobian @ step) < LEAST_EFFECT
+            is_slight = self._effect(point, jacobian * self._slopes(point) @ step) < LEAST_EFFECT
+            is_near = (gain < 2 * SIGNIFICANT or is_slight) and np.abs(step).max() < REACH / 2
             if is_near and self._gain(point, lowest) < gain + SIGNIFICANT:
                 break
             start = lowest if self._gain(point, lowest) > 0 else point
             moved = yield from self._descend(start, DESCENT_STEPS, SETTLED, jacobian)
             if np.array_equal(moved.shares, point.shares):
                 break
-            point = replace(
-                moved, jacobian=jacobian * self.inverse.slopes(moved.shares) / self.inverse.slopes(point.shares)
-            )
+            point = replace(moved, jacobian=jacobian)
         return point
 
     def _polish(self, point: Point, jacobian: np.ndarray) -> Steps[Point]:
@@ -202,7 +201,7 @@ class Search:
         from scipy.optimize import lsq_linear
 
         weights = self._weights(point)
-        matrix, residuals = jacobian * weights[:, None], np.nan_to_num(point.misfit) * weights
+        matrix, residuals = jacobian * self._slopes(point) * weights[:, None], np.nan_to_num(point.misfit) * weights
         # The first term keeps a constant where it is, unless the measurements speak against that.
         ridge = np.diag(1 / REACH + RIDGE * np.linalg.norm(matrix, axis=0))
         bounds = np.maximum(-point.shares, -reach), np.minimum(1 - point.shares, reach)
@@ -220,7 +219,7 @@ class Search:
                 if self._adapt_probe(point, k, slope):
                     break
             columns.append(slope)
-        return np.stack(columns, 1)
+        return np.stack(columns, 1) / self._slopes(point)
 
     def _central_differences(self, point: Point) -> Steps[tuple[np.ndarray, list[Point]]]:
         """Along the axes of the error ellipse, so that a combination that is barely seen gets a probe of its own."""
@@ -241,7 +240,7 @@ class Search:
                 back, on = (self.inverse.step_between(point.shares, side.shares) for side in (before, after))
                 moves.append(on - back)
                 changes.append(self._smooth_change(before, point, after))
-            jacobian = np.linalg.lstsq(np.array(moves), np.array(changes))[0].T
+            jacobian = np.linalg.lstsq(np.array(moves), np.array(changes))[0].T / self._slopes(point)
             if len(axes) == 1 and self._effect(point, changes[0]) < ROUGH:
                 jacobian = 0 * jacobian
             ratios = np.linalg.norm(self._axes(point, jacobian), axis=1) / np.linalg.norm(axes, axis=1)
@@ -251,8 +250,9 @@ class Search:
 
     def _axes(self, point: Point, jacobian: np.ndarray) -> np.ndarray:
         """Rows that are two standard errors long, or longer if a march's own error would drown that."""
-        _, strengths, directions = np.linalg.svd(jacobian * self._weights(point)[:, None], full_matrices=False)
-        effects = np.array([self._effect(point, jacobian @ direction) for direction in directions])
+        by_shares = jacobian * self._slopes(point)
+        _, strengths, directions = np.linalg.svd(by_shares * self._weights(point)[:, None], full_matrices=False)
+        effects = np.array([self._effect(point, by_shares @ direction) for direction in directions])
         lengths = np.maximum(2 / strengths.clip(1e-300), LEAST_EFFECT / effects.clip(1e-300))
         return directions * lengths.clip(NARROWEST_PROBE, WIDEST_PROBE)[:, None]
 
@@ -286,6 +286,9 @@ class Search:
         effect = max(self._effect(point, slope * last), 1e-3 * PROBE_EFFECT)
         self.probes[k] = np.clip(last * PROBE_EFFECT / effect, NARROWEST_PROBE, WIDEST_PROBE)
         return 1 / 10 < self.probes[k] / last < 4
+
+    def _slopes(self, point: Point) -> np.ndarray:
+        return self.inverse.slopes(point.shares)
 
     def _effect(self, point: Point, change: np.ndarray) -> float:
         return float(np.abs(change / self.data.sizes)[self.data.times <= point.until].mean())
