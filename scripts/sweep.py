@@ -48,9 +48,8 @@ def attempt(seed: int, cells: int) -> str:
     found, own = error_against_finer(model, cells)
     if not found - own <= model.tolerance:
         status = "WRONG"
-    print(
-        f"{seed} {problem['law']} {status} {seconds:.1f} s: {found:.1e} from the finer solve, +- {own:.1e}", flush=True
-    )
+    print(f"{seed} {problem['law']} {status} {seconds:.1f} s: {found:.1e} from the finer solve, +- {own:.1e}")
+    print(f"    its own check: {model.progress.message}", flush=True)
     return status
 
 

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import fit, metrics
+from scipy.integrate import trapezoid
 
 import pinns
 from pinns import FitError, InputError, ShockPINN, configs, limits
+from pinns.ansatz.moving.mesh import Mesh, blurred_at
 from pinns.callbacks import EpsilonReduction
 from pinns.datamodules import ShockDataModule
 from pinns.defaults import settle_form
@@ -75,6 +77,37 @@ def test_a_dam_breaks_onto_a_dry_bed():
     assert np.abs(found[:, 0] - np.clip((2 - (X - 0.5) / 0.2) / 3, 0, 1) ** 2).mean() < 2e-4
     assert found[:, 0].min() >= 0
     assert np.abs(found[X > 0.95]).max() < 1e-6
+
+
+def test_a_front_on_a_rough_dry_bed_is_checked_and_lags_behind_ritters():
+    dam = {"law": "shallow_water", "initial": {"h": [1, 0], "u": 0}, "breaks": [10], "x_range": [0, 30], "t_end": 1.5}
+    h = solve(**dam, constants={"manning": 0.03}, reference_cells=400)(1.5, 30 * X)[:, 0]
+    assert h.mean() == pytest.approx(1 / 3, abs=1e-4)
+    assert 0.5 < (30 * X[h > 0.01].max() - 10) / (2 * 9.81**0.5 * 1.5) < 0.8
+
+
+def test_a_river_high_above_the_datum_has_no_features_in_its_source():
+    river = {"functions": {"bed": "500 - 0.0008*x"}, "constants": {"manning": 0.025}, "initial": {"h": 1.2, "u": 1.25}}
+    model = ShockPINN("shallow_water", **river, x_range=[0, 3000], t_end=1800)
+    assert len(model.moving.survey.source_outline) < 10
+
+
+def test_a_second_fit_judges_what_finite_volumes_cannot():
+    # Until its waves reach the walls this has an exact solution, which the check does not know.
+    solution = solve(**SOD | {"boundary": "wall", "tolerance": 5e-4, "reference_cells": 400})
+    exact = riemann.euler((1, 0, 1), (0.125, 0, 0.1), (X - 0.5) / 0.2, 1.4)[0]
+    error = np.abs(solution(0.2, X)[:, 0] - exact).mean() / exact.mean()
+    assert "second" in metrics()["reference"]
+    assert error < metrics()["error"] < 20 * error
+
+
+def test_blurring_keeps_the_mass_and_stays_local():
+    x = np.sort(np.random.default_rng(0).random(200))
+    mesh = Mesh(x, np.array([x > 0.5, np.sin(40 * x)]), 0 * x)
+    blurred = blurred_at(mesh, 0.5, 0.01)
+    np.testing.assert_allclose(trapezoid(blurred.q, x), trapezoid(mesh.q, x), atol=1e-14)
+    np.testing.assert_allclose(blurred.q[:, x < 0.35], mesh.q[:, x < 0.35], atol=1e-14)
+    assert np.diff(blurred.q[0]).max() < 0.5
 
 
 def test_mass_is_kept_as_shocks_cross_the_seam():

@@ -1,15 +1,18 @@
 """The check of a fitted law: its verdict, its further measures, its table and its picture."""
 
 from functools import partial
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pinns.ansatz.moving.form import MovingForm
+from pinns.ansatz.moving.march import march_to_the_end
 from pinns.checks import law_plots as plots
 from pinns.checks.grid import Fit
-from pinns.checks.law_comparison import Comparison, Profile, Reference, Sampled, compare
+from pinns.checks.law_comparison import Comparison, Line, Profile, Reference, Sampled, compare
 from pinns.checks.metrics import L1Error, L2Error, ResidualVariance, ShockLocationError, strongest_jump
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.numerics.piecewise import in_chunks
@@ -75,7 +78,14 @@ class Referee:
             )
             return x[0].numpy(), state(x).numpy()
 
-        return Sampled(line, lambda t, x: in_chunks(model.flows, self.points(t, x, c)).cpu().numpy())
+        def flows(t: np.ndarray, x: np.ndarray) -> np.ndarray:
+            return in_chunks(model.flows, self.points(t, x, c)).cpu().numpy()
+
+        def again(finer: float) -> Line | None:
+            second = MovingForm(statement, c, finer * model.moving.finer)
+            return None if march_to_the_end(second) else second.line
+
+        return Sampled(line, flows, again if model.moving else None)
 
     def last_profile(self, c: dict[str, float], cells: int = GLANCE_CELLS) -> Profile:
         return self.reference(c).profile(self.sampled(c), self.model.solved()["t"][1], cells)
@@ -117,6 +127,8 @@ class Referee:
         errors, stages = self.measures(found.profiles[-1], c), self._stages()
         rate = _rate(stages[-RATE_STAGES:])
         lines = [f"errors over all {len(found.profiles)} times: {_listed(found.errors)}"]
+        if found.remark:
+            lines.append(found.remark)
         lines.append(f"at t = {until:g}: {_listed(errors)}")
         if rate:
             lines.append(f"slope of the error against epsilon: L1 {rate['l1']:.2f}, L2 {rate['l2']:.2f}")
@@ -131,7 +143,15 @@ class Referee:
             self._table(c),
             picture.draw,
             warnings=[words for edge in self.reference(c).survey.edges if (words := edge.surplus())],
+            objections=self._lacking_conditions(found, c) if found.error > model.tolerance else [],
         )
+
+    def _lacking_conditions(self, found: Comparison, c: dict[str, float]) -> list[str]:
+        """Two solvers may each make up their own value for one that an edge does not give."""
+        for profile, edge in product(found.profiles, self.reference(c).survey.edges):
+            if lack := edge.lack(profile.reference[:, -edge.side, None], profile.t):
+                return [f"from t = {profile.t:.4g} on, {lack}"]
+        return []
 
     def _solution(self, t: np.ndarray, x: np.ndarray, c: dict[str, float]) -> np.ndarray:
         return in_chunks(self.model, self.points(t, x, c)).cpu().numpy()

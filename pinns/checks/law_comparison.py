@@ -2,12 +2,13 @@
 
 Errors are relative L1, by each conserved quantity's own size. An exact solution is compared point by point. Finite
 volumes smear each jump over a few cells, so they are compared in local means, and cell by cell only as far as they
-have converged. Their own error is estimated from coarser runs.
+have converged. Their own error is estimated from coarser runs. Where they are too coarse to settle the verdict, a
+second fit at another resolution does, as long as the volumes do not contradict it.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from pinns.numerics import resolving
 from pinns.problems.laws.balance import Balance
 from pinns.problems.laws.statement import Statement
-from pinns.problems.laws.survey import COUPLING, Survey
+from pinns.problems.laws.survey import Survey
 from pinns.references.exact import Exact, exact_solution
 from pinns.references.volumes import GAUGES, Record, finite_volumes
 
@@ -26,13 +27,19 @@ HATS = 50  # local means are weighted by hat functions, whose half-width is the 
 FIRST_CELLS, MOST_CELLS = 1600, 6400
 FIRST_WORK = 2000  # cells times crossings: a long run starts on fewer cells
 DRY = 1e-6
+DOUBT = 3  # the volumes' error may be this many times its estimate while they are far from converged
+COARSER, FINER = 1 / 3, 3  # the resolution of a second fit, against that of the first
+BEYOND_FINER = 1.7  # the error of a fit, over its distance from the finer one
+
+Line = Callable[[float], tuple[np.ndarray, np.ndarray]]  # t -> places and the conserved quantities there
 
 
 class Sampled(NamedTuple):
     """A fit, as the check sees it."""
 
-    line: Callable[[float], tuple[np.ndarray, np.ndarray]]  # t -> places and the conserved quantities there
+    line: Line
     flows: Callable[[np.ndarray, np.ndarray], np.ndarray]  # t, x [n] -> the flux [variables, n]
+    again: Callable[[float], Line | None] | None = None  # fits it so many times finer; None if that fit fails
 
 
 @dataclass
@@ -54,6 +61,8 @@ class Comparison:
     profiles: list[Profile]
     by_time: np.ndarray  # the error of each profile
     reference_flows: np.ndarray | None  # [times, variables, gauges], the means since the time before
+    smearing: float = 0.0  # how large an error could hide in the reference's smeared jumps
+    remark: str = ""
 
     @property
     def error(self) -> float:
@@ -83,7 +92,8 @@ class Reference:
         early = even[0] / 2.0 ** np.arange(1, math.log2(max(8 * crossings / len(even), 1)))
         events = outline[:: 1 + len(outline) // (EVENTS // 2)]
         more = np.r_[early, events, events + until / crossings / 2]
-        return np.union1d(even, more[(more > 1e-6 * until) & (more < until)])
+        times = np.union1d(even, more[(more > 1e-6 * until) & (more < until)])
+        return times[np.diff(times, append=np.inf) > 1e-6 * until]
 
     def volumes(self, times: np.ndarray, cells: int) -> Record:
         if (key := (cells, *times)) not in self._records:
@@ -104,14 +114,9 @@ class Reference:
         return Profile(t, _middles(faces), np.diff(faces), resolving.means(*fit.line(t), faces), reference)
 
     def sizes(self, profiles: list[Profile]) -> np.ndarray:
-        """Each quantity's mean size, but no more than its range: an offset must not hide an error."""
-        survey, length = self.survey, self.statement.length
-        norms = [resolving.integral(survey.x, np.abs(survey.q))[:, -1], *(np.abs(p.reference) @ p.dx for p in profiles)]
-        spread = np.ptp(np.concatenate([survey.q, *(p.reference for p in profiles)], 1), axis=1)
-        sizes = np.minimum(np.max(norms, 0) / length, np.maximum(spread, survey.scale[:, 0]))
-        # What stays near 0, as the discharge of a lake does, is measured by what the others could make of it.
-        sizes = np.maximum(sizes, COUPLING * (survey.coupling - np.diag(np.diag(survey.coupling))) @ sizes)
-        return np.where(sizes > 1e-9 * survey.scale[:, 0], sizes, survey.scale[:, 0])
+        means = np.max([np.abs(p.reference) @ p.dx for p in profiles], 0) / self.statement.length
+        spread = np.ptp(np.concatenate([self.survey.q, *(p.reference for p in profiles)], 1), axis=1)
+        return self.survey.yardsticks(means, spread)
 
 
 @np.errstate(all="ignore")
@@ -124,11 +129,16 @@ def compare(fit: Sampled, reference: Reference, until: float, tolerance: float, 
     cells = 16 * math.ceil(cells / 16) if cells else reference.first_cells(until)
     while True:
         found = judge.against_volumes(cells)
-        # The volumes' error may be several times its estimate while they are far from converged.
-        undecided = found.error - 3 * found.uncertainty < tolerance < found.error + found.uncertainty
-        if not undecided or 2 * cells > MOST_CELLS:
+        if found.error - DOUBT * found.uncertainty > tolerance:
             return found
+        # A second fit costs less than finer volumes, so with one to hand they need only not contradict the first.
+        passes = found.error + (-1 if fit.again else 1) * found.uncertainty <= tolerance
+        if passes or 2 * cells > MOST_CELLS:
+            break
         cells *= 2
+    if fit.again and max(found.error + found.uncertainty, found.smearing) > tolerance:
+        return judge.against_second_fit(fit.again, found)
+    return found
 
 
 class _Judge:
@@ -136,7 +146,7 @@ class _Judge:
         self.fit, self.reference, self.times, self.survey = fit, reference, times, reference.survey
         self.x_range, self.length = reference.statement.x_range, reference.statement.length
         self.lines = [fit.line(t) for t in times]
-        self.passed = self._passed(tolerance)
+        self.tolerance, self.passed = tolerance, self._passed(tolerance)
 
     def _passed(self, tolerance: float) -> np.ndarray:
         """[times, variables, gauges], from the fit's flux at times that gather wherever it changes."""
@@ -200,11 +210,39 @@ class _Judge:
         by_time = np.maximum(by_time, (_beyond_doubt(fit.means, runs[0].means, runs[1].means) / sizes).max(1))
         errors = {"profiles": by_time.max(), "flows": flows, "balance": self._imbalance(sizes)}
         mean_flows = np.diff(runs[0].passed, axis=0, prepend=0) / np.diff(self.times, prepend=0)[:, None, None]
-        return Comparison(errors, uncertainty, f"finite volumes on {cells} cells", profiles, by_time, mean_flows)
+        smearing = float((np.abs(fit.means - runs[0].means).mean(2) / sizes).max())
+        against = f"finite volumes on {cells} cells"
+        return Comparison(errors, uncertainty, against, profiles, by_time, mean_flows, smearing)
+
+    def against_second_fit(self, again: Callable[[float], Line | None], volumes: Comparison) -> Comparison:
+        """A coarser fit is quick, and lies farther from this one than the truth does. If too far, a finer one tells."""
+        sizes, found = self.reference.sizes(volumes.profiles), volumes
+        remark = f"against {volumes.against}, too coarse to settle it: {volumes.error:.1e} +- {volumes.uncertainty:.1e}"
+        for name, finer, factor in (("coarser", COARSER, 1), ("finer", FINER, BEYOND_FINER)):
+            if (second := again(finer)) is None:
+                continue
+            gaps = [
+                _area_between(line, second(t), self.x_range) for t, line in zip(self.times, self.lines, strict=True)
+            ]
+            by_time = factor * (np.array(gaps) / sizes).max(1) / self.length
+            errors = {"profiles": by_time.max(), "balance": volumes.errors["balance"]}
+            against = f"a second, {name} fit"
+            found = replace(volumes, errors=errors, uncertainty=0.0, against=against, by_time=by_time, remark=remark)
+            if found.error <= self.tolerance:
+                break
+        return found
 
 
 def _middles(faces: np.ndarray) -> np.ndarray:
     return (faces[1:] + faces[:-1]) / 2
+
+
+def _area_between(
+    first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray], x_range: tuple[float, float]
+) -> np.ndarray:
+    x = np.unique(np.clip(np.r_[first[0], second[0]], *x_range))
+    a, b = (np.array([np.interp(x, knots, row) for row in q]) for knots, q in (first, second))
+    return resolving.integral(x, np.abs(a - b))[:, -1]
 
 
 def _pointwise(fit: Sampled, exact: Exact, t: float, x_range: tuple[float, float]) -> Profile:

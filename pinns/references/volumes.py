@@ -15,6 +15,7 @@ COURANT = 0.9
 STRETCH = 4  # one length beyond an open edge, a cell is this many times wider again
 REFRESH = 16  # steps between two looks at the stiffness of the source
 STIFF = 0.5  # a source that changes a state by this share in one step is solved implicitly
+DAMP = 100  # films: in shallower water the velocity is damped
 DRIFT = 0.01  # of a quantity's scale: an edge's gain is renewed once its state has moved this far
 
 
@@ -56,7 +57,7 @@ class _Solver:
         self.passed = np.zeros((len(self.q), len(self.faces)))
         self.kinds = [edge.kind for edge in self.balance.statement.edges]
         self.fed = bool({"inflow", "conditions"} & set(self.kinds)) or bool(self.balance.sourced)
-        self.speed, self.convex = survey.speed, len(self.q) > 1 or _is_convex(survey)
+        self.speed, self.convex = survey.speed, survey.convex
         self.gains: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         # The source is summed over pieces of cells, cut where it has a feature of its own.
         cuts = np.union1d(self.faces, survey.source_outline)
@@ -77,7 +78,9 @@ class _Solver:
         flux = balance.flux(sides, self.both_faces, self.t)
         change = (flux[:, :n] - flux[:, n:]) * (dt / 2 / self.widths)
         if balance.sourced:
-            if self.steps % REFRESH == 0:
+            if self._wetness().min() < 1:  # friction is stiff in a cell as soon as water reaches it
+                self.stiff = True
+            elif self.steps % REFRESH == 0:
                 self.stiff = np.abs(self._source_slopes(q, middle)[1]).max() * dt > STIFF
             change = (
                 self._relaxed(q, change, middle, dt / 2) if self.stiff else change + dt / 2 * self._source(q, middle)
@@ -93,8 +96,19 @@ class _Solver:
             self.q = q + self._relaxed(q, carried, middle, dt)
         elif balance.sourced:
             self.q += dt * self._source(q + change, middle)
+        self._calm_films()
         self.passed += dt * flux
         self.t, self.steps = stop if dt == stop - self.t else self.t + dt, self.steps + 1
+
+    def _wetness(self) -> np.ndarray:
+        """Below 1 in cells that are all but dry."""
+        dry = self.balance.dry
+        return np.ones(1) if dry is None else np.clip(self.q[dry] / (DAMP * self.balance.film), 0, 1)
+
+    def _calm_films(self) -> None:
+        """The velocity in a cell that is all but dry is the ratio of two errors, so it is damped."""
+        if (wetness := self._wetness()).min() < 1:
+            self.q[np.arange(len(self.q)) != self.balance.dry] *= wetness
 
     def _slopes(self, q: np.ndarray) -> np.ndarray:
         """The monotonised central limiter; but minmod on a flux that is not convex, where that holds wrong shocks."""
@@ -203,13 +217,3 @@ def _beyond(reach: float, width: float, length: float) -> np.ndarray:
     growth = 1 + STRETCH * width / length
     cells = math.ceil(math.log1p(STRETCH * reach / length) / math.log(growth))
     return width * np.cumsum(growth ** np.arange(cells))
-
-
-def _is_convex(survey: Survey) -> bool:
-    """Or concave, for a scalar law, over the states that it is likely to take."""
-    balance = survey.balance
-    low, high = survey.probes.min(), survey.probes.max()
-    margin = survey.scale[0, 0] if balance.sourced or not balance.uniform else 0
-    states = np.linspace(low - margin, high + margin, 101)[None]
-    turns = np.diff(balance.speeds(states, balance.x_range[0], 0.0)[0]) / survey.speed
-    return bool(turns.min() > -1e-5 or turns.max() < 1e-5)

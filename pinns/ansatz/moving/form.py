@@ -15,6 +15,7 @@ from pinns.ansatz.moving.mesh import Mesh
 from pinns.ansatz.moving.resolution import DRY, RAMP, Resolution
 from pinns.ansatz.moving.window import MovingWindow, Result
 from pinns.ansatz.timeline import Window
+from pinns.numerics import resolving
 from pinns.problems.laws.balance import Balance
 from pinns.problems.laws.statement import Statement
 from pinns.problems.laws.survey import Survey
@@ -22,6 +23,8 @@ from pinns.problems.laws.survey import Survey
 FARTHEST = 3  # lengths beyond an open edge; a wave that leaves there too sends back next to nothing
 LAYER = 100  # narrowest widths
 CALM = 0.9  # each good window leaves this share of a raised viscosity
+PEAKED, MOST_PEAKED = 8, 4  # a range of more than so many mean sizes makes the form finer, by at most so much
+GRADUAL = 1.1  # the most by which that changes from one window to the next
 LEAST_SHOWN = 1e-3  # of its least value in the data: a depth, density or pressure is returned no lower
 
 
@@ -45,13 +48,15 @@ class MovingForm(Window):
         # Lightning's optimisers and strategies need a parameter. The weights are each window's own.
         self.anchor = nn.Parameter(torch.zeros(1, dtype=torch.float64))
         survey = self.survey
-        resolution = Resolution(finer, statement.length, statement.t_end, survey.speed, survey.scale)
+        sharp = survey.convex and survey.balance.uniform  # at an inflection or a bottleneck, viscosity picks the shock
+        resolution = Resolution(finer, statement.length, statement.t_end, survey.speed, survey.scale, sharp)
         mesh = meshes.first_mesh(survey, resolution, self._extent())
         if statement.periodic:
             mesh = meshes.move_seam(mesh, resolution)
         self.history = History(mesh, statement.length if statement.periodic else None)
         self.plan = Plan(self.stirred(mesh, resolution), resolution, 0.0)
         self.extremes = np.array([mesh.q.min(1), mesh.q.max(1)])
+        self.means = survey.first_means  # the largest so far
         self.window: MovingWindow | None = None  # the one in training
         values = statement.initial(survey.x, survey.balance.scope(survey.x, 0 * survey.x))
         self.floors: list[float] = (LEAST_SHOWN * values.min(1)).tolist()
@@ -59,7 +64,7 @@ class MovingForm(Window):
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(Balance(self.statement, self.constants), DRY / self.finer, RAMP / self.finer**0.5)
+        return Survey(Balance(self.statement, self.constants), DRY / self.finer, RAMP / self.finer**0.75)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "survey"} | {"window": None}
@@ -126,6 +131,7 @@ class MovingForm(Window):
         speed = float(np.abs(self.survey.balance.speeds(states, probes, self.end)).max())
         resolution = replace(
             old,
+            finer=float(np.clip(self.finer * self._peakedness(mesh), old.finer / GRADUAL, old.finer * GRADUAL)),
             speed=min(max(old.speed, speed), 1.05 * old.speed),
             scale=np.maximum(old.scale, np.diff(self.extremes, axis=0).T),
             raised=max(CALM * old.raised, 1.0),
@@ -134,6 +140,16 @@ class MovingForm(Window):
             mesh = meshes.levelled_beyond(mesh, self.statement.x_range[side] + (2 * side - 1) * old.wide, side)
         mesh = meshes.adapt(mesh, resolution, self._domain, result.roughness)
         return meshes.move_seam(mesh, resolution) if self.statement.periodic else mesh, resolution
+
+    def _peakedness(self, mesh: Mesh) -> float:
+        """Thresholds are shares of a quantity's range, but errors count against its mean size. So peaks need more."""
+        first, scale = self.survey.first_means, self.plan.resolution.scale[:, 0]
+        ends = np.array(self._domain or mesh.x[[0, -1]])
+        means = resolving.means(mesh.x, np.abs(mesh.q), ends)[:, 0]
+        self.means = np.maximum(self.means, means)
+        at_the_end = first + (means - first) * self.statement.t_end / self.end
+        sizes = self.survey.yardsticks(np.maximum(self.means, at_the_end), scale)
+        return float(np.clip((scale / sizes).max() / PEAKED, 1, MOST_PEAKED))
 
     def stirred(self, mesh: Mesh, resolution: Resolution) -> Mesh:
         """With thin cells at the edges, for the waves that a jump in their data sends in."""
@@ -160,21 +176,22 @@ class MovingForm(Window):
 
     def settings(self) -> dict[str, Any]:
         mesh, resolution, end = self.plan
-        arrays = vars(mesh) | {"scale": resolution.scale, "extremes": self.extremes}
+        arrays = vars(mesh) | {"scale": resolution.scale, "extremes": self.extremes, "means": self.means}
         return {
             "kind": self.kind,
             "times": (self.end, end),
-            "sizes": (resolution.speed, resolution.raised),
+            "sizes": (resolution.finer, resolution.speed, resolution.raised),
             "history": self.history.saved(),
             **{name: torch.tensor(array) for name, array in arrays.items()},
         }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        x, q, velocity, scale, self.extremes = (
-            saved[name].cpu().numpy().copy() for name in ("x", "q", "velocity", "scale", "extremes")
+        x, q, velocity, scale, self.extremes, self.means = (
+            saved[name].cpu().numpy().copy() for name in ("x", "q", "velocity", "scale", "extremes", "means")
         )
-        (self.end, end), (speed, raised) = saved["times"], saved["sizes"]
-        mesh, resolution = Mesh(x, q, velocity), replace(self.plan.resolution, speed=speed, scale=scale, raised=raised)
+        (self.end, end), (finer, speed, raised) = saved["times"], saved["sizes"]
+        mesh = Mesh(x, q, velocity)
+        resolution = replace(self.plan.resolution, finer=finer, speed=speed, scale=scale, raised=raised)
         if not self.statement.periodic:  # a later t_end moves the open edges farther out
             mesh = meshes.widened(mesh, resolution, self.statement.x_range, self._extent())
         self.plan = Plan(mesh, resolution, end)

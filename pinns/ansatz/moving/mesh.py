@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solveh_banded
 
 from pinns.ansatz.moving.resolution import GRADING, RISE, Resolution
 from pinns.numerics import resolving
@@ -10,7 +11,10 @@ from pinns.problems.laws.scanning import JUMP
 from pinns.problems.laws.survey import Survey
 
 Domain = tuple[float, float] | None  # None if it is periodic
-CROWDING = 0.6  # the most of its width that a cell loses in the first guess of a window
+CROWDING = 0.6  # the most of its room to shrink that a cell loses in the first guess of a window
+STEEP = 0.02  # of a quantity's range: a cell across which it changes by more is part of a layer
+APART = 2  # two layers have more cells than this between them
+BLURRED = 10  # widths
 SMOOTH = 0.15  # of the residual that halves a cell: one with more is not merged, as that would quadruple it
 
 
@@ -35,13 +39,21 @@ class Mesh:
         x, q, velocity = ((each[..., before] + each[..., after]) / 2 for each in (self.x, self.q, self.velocity))
         return Mesh(x, q, velocity)
 
-    def drift(self, span: float, periodic: bool) -> np.ndarray:
+    def drift(self, span: float, periodic: bool, room_to_shrink: np.ndarray) -> np.ndarray:
         """How far the knots get at their velocities. They crowd only where they would run into each other."""
         moves = self.velocity * span
         moves[[0, -1]] = moves[0] if periodic else 0
-        room = CROWDING * (self.x - self.x[0])
+        room = CROWDING * np.r_[0, room_to_shrink.cumsum()]
         wanted = np.clip(room + moves, moves[0], room[-1] + moves[-1])  # it must not fall from knot to knot
         return (np.maximum.accumulate(wanted) + np.minimum.accumulate(wanted[::-1])[::-1]) / 2 - room
+
+    def time_to_collision(self, scale: np.ndarray) -> float:
+        """Until two layers meet, or a layer and an end, if their knots go on as they went."""
+        steep = np.flatnonzero((np.abs(np.diff(self.q)) > STEEP * scale).any(0))
+        behind, ahead = np.r_[0, steep + 1], np.r_[steep, len(self.x) - 1]  # the knots on either side of each gap
+        closing = self.velocity[behind] - self.velocity[ahead]
+        meeting = (ahead > behind + APART) & (closing > 0)
+        return float(((self.x[ahead] - self.x[behind])[meeting] / closing[meeting]).min(initial=np.inf))
 
     def kinks(self) -> np.ndarray:
         """The signed area [variables, knots] by which q would change if a knot were dropped."""
@@ -66,6 +78,14 @@ def adapt(mesh: Mesh, resolution: Resolution, x_range: Domain, roughness: np.nda
     wanted = np.zeros(len(mesh.x) - 1, bool)
     wanted[np.searchsorted(mesh.x, middles[roughness > 1]) - 1] = True
     return add_units(mesh, resolution, x_range, wanted)
+
+
+def blurred_at(mesh: Mesh, place: float, width: float) -> Mesh:
+    """After one implicit step of diffusion over this width, near this place. It keeps the mass."""
+    near = np.abs(mesh.x[:-1] + mesh.widths / 2 - place) < BLURRED * width
+    conductance, mass = near * width**2 / mesh.widths, between_middles(mesh.widths)
+    band = np.array([np.r_[0, -conductance], mass + 2 * between_middles(conductance)])
+    return Mesh(mesh.x, solveh_banded(band, (mass * mesh.q).T).T, mesh.velocity)
 
 
 def levelled_beyond(mesh: Mesh, place: float, side: int) -> Mesh:

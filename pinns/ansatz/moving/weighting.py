@@ -8,7 +8,6 @@ from pinns.ansatz.moving.resolution import Resolution
 from pinns.problems.laws.balance import Balance
 
 NONLINEAR = 0.05  # a flux that bends so much across a cell gets the whole viscosity of a shock; Burgers' has 0.25
-TIP, SHALLOW = 50, 30  # water less than SHALLOW films deep gets up to TIP times the viscosity of a shock
 GENTLE = 0.05  # of the priors: a linear law has no shock to drain the knots, and they would ripple a narrow pulse
 EDGE = 0.3  # the weight of the flux through an edge
 SOURCE = 0.03  # the length over which a misfit of chi_x = source weighs as much as one of the flux
@@ -47,15 +46,11 @@ class Weighting:
         states = np.concatenate([left, (left + right) / 2, right], 1)
         flux = self.balance.flux(states, np.concatenate([x, x, x]), self.start).reshape(self.m, 3, -1)
         bend = np.abs((flux[:, 0] - 2 * flux[:, 1] + flux[:, 2]) / scale).max(0) / self.resolution.speed
-        found = np.minimum(bend / NONLINEAR / (rise**2 + 1e-12), 1)
+        found = np.minimum(bend / NONLINEAR / (rise**2 + 1e-8), 1)
         if self.m == 1:  # a flux that is not convex is linear at its inflection, and a shock there needs viscosity most
             return np.full(len(found), found.max())
         padded = np.concatenate([found[:1], found, found[-1:]])
-        found = np.maximum(found, (padded[2:] + padded[:-2]) / 2)
-        if self.balance.dry is not None and self.sourced:  # friction makes the tip of a front as steep as a shock
-            depth = np.minimum(left, right)[self.balance.dry]
-            found += TIP * np.clip(1 - depth / (SHALLOW * self.balance.film), 0, 1)
-        return found
+        return np.maximum(found, (padded[2:] + padded[:-2]) / 2)
 
     def _boost(self, per_flux: np.ndarray) -> np.ndarray:
         """[variables, cells]. Without it, the priors would shape a weak shock that runs beside a strong one."""

@@ -111,7 +111,7 @@ class MovingWindow:
     def guess(self) -> np.ndarray:
         """The knots go on as they went, and carry their values."""
         mesh, balance, m, widths = self.mesh, self.balance, self.m, self.widths
-        moved = mesh.drift(self.span, balance.periodic)
+        moved = mesh.drift(self.span, balance.periodic, self.room_to_shrink)
         blocks, flow = np.zeros(self.index.shape), balance.flux(mesh.q, mesh.x, self.start)
         if self.sourced:
             x, q = mesh.x + GAUSS[:, None] * moved, np.repeat(mesh.q[:, None], 3, 1)

@@ -18,6 +18,7 @@ from pinns.problems.laws.ramps import Ramps
 from pinns.problems.laws.statement import DIFF_STEP, Statement
 
 Place = Any  # a number, or an array [n]
+SOURCE_FILMS = 30  # the least depth that a source is given: friction grows without bound at the tip of a front
 NUDGE = 1e-7  # of a variable's size, for a forward difference
 
 
@@ -62,11 +63,12 @@ class Balance:
         c = self.scope(x, 0 * x)
         return self.law.conserved(self.statement.initial(x, c), c)
 
-    def hold(self, q: np.ndarray) -> np.ndarray:
+    def hold(self, q: np.ndarray, films: float = 1) -> np.ndarray:
         """The nearest state on which the law is defined. A solver strays from these by its own error."""
-        if self.dry is not None and q[self.dry].min() < 2 * self.film:
+        film = films * self.film
+        if self.dry is not None and q[self.dry].min() < 2 * film:
             depth, q = np.maximum(q[self.dry], 0), q.copy()
-            q[self.dry] = np.where(depth < 2 * self.film, self.film + depth**2 / (4 * self.film), depth)
+            q[self.dry] = np.where(depth < 2 * film, film + depth**2 / (4 * film), depth)
         if self.lower is not None:
             q = np.maximum(q, self.lower)
         if self.upper is not None:
@@ -93,7 +95,7 @@ class Balance:
         if any(self.level_beyond):
             level = (self.level_beyond[0] & (x < low)) | (self.level_beyond[1] & (x > high))
             c.slope_weight = 1.0 - level
-        held = self.hold(q)
+        held = self.hold(q, SOURCE_FILMS)
         found, rows = self.on_arrays.source(held, c), np.empty((len(self.sourced), q.shape[1]))
         for row, k in zip(rows, self.sourced, strict=True):
             row[:] = found[self.statement.quantities[k]]

@@ -16,6 +16,7 @@ from pinns.problems.laws.states import States, require_sound
 
 FAITHFUL = 1e-7  # of its range: how closely a broken line stands for the data
 OUTLINE = 1e-3  # the same, for an outline that only has to show each feature
+FAINT = 1e-2  # of its size: a source that varies less along x is outlined as if it varied so much
 COUPLING = 0.1  # a quantity that starts even changes by at least this share of what the others' waves would give it
 SLOWEST = 1e-2  # the least speed that counts, in lengths for each time span
 
@@ -64,6 +65,17 @@ class Survey:
         return balance.uniform and not balance.sourced and not self.signals.any() and bool((states == start).all())
 
     @cached_property
+    def convex(self) -> bool:
+        """Or concave, over the states that a scalar law is likely to take. A system is taken to be."""
+        balance = self.balance
+        if balance.size > 1:
+            return True
+        margin = self.scale[0, 0] if balance.sourced or not balance.uniform else 0
+        u = np.linspace(self.probes.min() - margin, self.probes.max() + margin, 101)
+        turns = np.diff(balance.speeds(u[None], balance.x_range[0], 0.0)[0]) / self.speed
+        return bool(turns.min() > -1e-5 or turns.max() < 1e-5)
+
+    @cached_property
     def jumps_in_time(self) -> np.ndarray:
         return self.along_t.jumps(self.times, self.signals)
 
@@ -77,10 +89,29 @@ class Survey:
         """Places between which the source changes evenly with x. A quadrature that cuts at them misses nothing."""
         if not (self.balance.sourced and self.statement.may_depend_on("x")):
             return np.array(self.balance.x_range)
-        source = self.along_x.probe(self.balance.source, self.probes, self._times_to_probe())
-        places, values = self.along_x.resolve(source, OUTLINE / 10)
-        outline = places[resolving.thin_out(places, values, OUTLINE * ranges(values))]
-        return np.r_[outline[:-1], self.balance.x_range[1]]
+        balance, axis = self.balance, self.along_x
+        # In a uniform river gravity and friction cancel, but their rounding does not. A state far off shows their size.
+        states = np.c_[self.probes, self.probes[:, -1:] * 1.3]
+        source = axis.probe(balance.source, states, self._times_to_probe())
+        first_look = source(axis.seeds)
+        terms = np.abs(first_look).reshape(-1, len(balance.sourced), len(axis.seeds)).max((0, 2))
+        sizes = np.maximum(ranges(first_look), FAINT * np.resize(terms, len(first_look))[:, None])
+        places, values = resolving.refine(source, axis.seeds, OUTLINE / 10 * sizes, axis.finest)
+        outline = places[resolving.thin_out(places, values, OUTLINE * np.maximum(ranges(values), sizes))]
+        return np.r_[outline[:-1], balance.x_range[1]]
+
+    @cached_property
+    def first_means(self) -> np.ndarray:
+        """The mean size of each quantity in the initial data."""
+        return resolving.integral(self.x, np.abs(self.q))[:, -1] / self.balance.length
+
+    def yardsticks(self, means: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """What each quantity's error is relative to: its largest mean size, but no more than its range."""
+        scale = self.scale[:, 0]
+        sizes = np.minimum(np.maximum(means, self.first_means), np.maximum(spread, scale))
+        # What stays near 0, as the discharge of a lake does, is measured by what the others could make of it.
+        sizes = np.maximum(sizes, COUPLING * (self.coupling - np.diag(np.diag(self.coupling))) @ sizes)
+        return np.where(sizes > 1e-9 * scale, sizes, scale)
 
     def reach(self, side: int) -> float:
         """How far beyond an open edge a wave can go and still come back in time."""
