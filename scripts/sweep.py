@@ -1,7 +1,7 @@
 """Fits seeded random laws under the defaults, and holds each verdict against a finer solve by finite volumes.
 
-A fit is wrong if its relative L1 error, in the means of 200 cells at eight times, is beyond the tolerance by more than
-the finer solve changes from half as many cells.
+The error is the relative L1 in the means of 200 cells at eight times. The solve's own is how much it changes from half
+as many cells, which are doubled until it can tell whether the fit is within the tolerance.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from random_laws import random_problem
 import pinns
 from pinns.numerics import resolving
 
-COMPARED = 200
+COMPARED, FIRST_CELLS = 200, 1600
 
 
 def error_against_finer(model: pinns.ShockPINN, cells: int) -> tuple[float, float]:
@@ -34,7 +34,7 @@ def error_against_finer(model: pinns.ShockPINN, cells: int) -> tuple[float, floa
     return float((np.abs(fit - fine).mean(2) / sizes).max()), float((np.abs(coarse - fine).mean(2) / sizes).max())
 
 
-def attempt(seed: int, cells: int) -> str:
+def attempt(seed: int, most_cells: int) -> str:
     problem, began = random_problem(seed), time.process_time()
     try:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
@@ -45,10 +45,16 @@ def attempt(seed: int, cells: int) -> str:
         print(f"{seed} {problem['law']} {status} {time.process_time() - began:.1f} s: {error}", flush=True)
         return status
     seconds, status = time.process_time() - began, model.progress.verdict
+    cells = FIRST_CELLS
     found, own = error_against_finer(model, cells)
+    while found + own > model.tolerance and cells < most_cells:
+        cells *= 2
+        found, own = error_against_finer(model, cells)
     if not found - own <= model.tolerance:
         status = "WRONG"
-    print(f"{seed} {problem['law']} {status} {seconds:.1f} s: {found:.1e} from the finer solve, +- {own:.1e}")
+    elif found + own > model.tolerance:
+        status += ", unconfirmed"
+    print(f"{seed} {problem['law']} {status} {seconds:.1f} s: {found:.1e} +- {own:.1e} from {cells} cells")
     print(f"    its own check: {model.progress.message}", flush=True)
     return status
 
@@ -57,6 +63,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int)
-    parser.add_argument("--cells", type=int, default=3200, help="of the finer solve; a multiple of 400")
+    parser.add_argument("--cells", type=int, default=6400, help="the most for the finer solve")
     given = parser.parse_args()
     print(dict(Counter(attempt(seed, given.cells) for seed in range(given.first, given.first + given.count))))
