@@ -24,12 +24,14 @@ class Setup:
     ghosts: tuple[Ghost, Ghost] | None = None  # otherwise the edges are open, periodic or walls, as stated
     aux: Callable[[np.ndarray], np.ndarray] | None = None  # of x; the solver then splits the flux into f-waves
     aux_is_capacity: bool = False
-    friction: Callable[[np.ndarray], np.ndarray] | None = None  # the rate at which it takes the discharge
+    force: Callable[[np.ndarray], np.ndarray] | None = None  # of q: the source of the discharge
 
 
 def _water(**more: Any) -> Setup:
     data = {"grav": G, "dry_tolerance": 1e-3, "sea_level": 0.0}
-    return Setup(riemann.shallow_bathymetry_fwave_1D if more else riemann.shallow_roe_with_efix_1D, data, **more)
+    return Setup(
+        riemann.shallow_bathymetry_fwave_1D if "aux" in more else riemann.shallow_roe_with_efix_1D, data, **more
+    )
 
 
 GAS = Setup(riemann.euler_with_efix_1D, {"gamma": 1.4, "gamma1": 0.4, "efix": True})
@@ -37,7 +39,9 @@ SETUPS = {
     "box": Setup(riemann.burgers_1D, {"efix": True}),
     "waves": Setup(riemann.burgers_1D, {"efix": True}),
     "laps": Setup(riemann.advection_1D, {"u": 1.0}),
-    "signal": Setup(riemann.traffic_1D, {"umax": 1.0, "efix": True}, (lambda t, q: 0.2, lambda t, q: t % 2 < 0.8)),
+    "signal": Setup(
+        riemann.traffic_1D, {"umax": 1.0, "efix": True}, (lambda t, q: 0.2, lambda t, q: (t + 1e-9) % 2 < 0.8)
+    ),
     "lanes": Setup(
         riemann.traffic_vc_fwave_1D,
         {"efix": True},
@@ -55,8 +59,7 @@ SETUPS = {
             lambda t, q: [q[0], 1 + 4 * np.exp(-(((t - 7200) / 1500) ** 2))],
             lambda t, q: [(MANNING * q[1] / SLOPE**0.5) ** 0.6, q[1]],
         ),
-        aux=lambda x: -SLOPE * x,
-        friction=lambda q: G * MANNING**2 * np.abs(q[1]) / q[0] ** (7 / 3),
+        force=lambda q: G * (SLOPE * q[0] - MANNING**2 * q[1] * np.abs(q[1]) / q[0] ** (7 / 3)),
     ),
     **dict.fromkeys(["sod", "strong", "closed", "shu_osher", "blast"], GAS),
 }
@@ -102,16 +105,16 @@ def _solver(setup: Setup, method: str, edges: str) -> Any:
             q[:, -count:].T[:] = ghosts[1](t, q[:, -count - 1])
 
         solver.user_bc_lower, solver.user_bc_upper = lower, upper
-    if friction := setup.friction:
+    if force := setup.force:
 
-        def step_source(solver: Any, state: Any, dt: float) -> None:
-            state.q[1] /= 1 + dt * friction(state.q)
+        def change(solver: Any, state: Any, dt: float) -> np.ndarray:
+            return np.array([[0], [dt]]) * force(state.q)
 
-        def dq_src(solver: Any, state: Any, dt: float) -> np.ndarray:
-            return np.array([[0], [-dt]]) * friction(state.q) * state.q
+        def midpoint_step(solver: Any, state: Any, dt: float) -> None:
+            state.q[1] += dt * force(state.q + change(solver, state, dt / 2))
 
         if method == "classic":
-            solver.step_source, solver.source_split = step_source, 2  # Strang's splitting
+            solver.step_source, solver.source_split = midpoint_step, 2  # Strang's splitting
         else:
-            solver.dq_src = dq_src
+            solver.dq_src = change
     return solver

@@ -28,9 +28,13 @@ class Clock(Callback):
         self.fitted = time.process_time()
 
 
-def measure(problem: str | dict[str, Any], seed: int) -> dict[str, Any]:
-    if isinstance(problem, str):
-        problem = configs.read(str(HERE.parent / problem) if "/" in problem else problem)["model"]["init_args"]
+def arguments_of(problem: str | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(problem, dict):
+        return problem
+    return configs.read(str(HERE.parent / problem) if "/" in problem else problem)["model"]["init_args"]
+
+
+def measure(problem: dict[str, Any], seed: int) -> dict[str, Any]:
     seed_everything(seed, verbose=False)
     began, clock = time.process_time(), Clock()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
@@ -54,7 +58,7 @@ def main() -> None:
     given = parser.parse_args()
     print("| Problem | Tolerance | Status | Error, by seed | Fit, s | Check, s |\n" + "| --- " * 6 + "|")
     for name in [name for each in given.names for name in GROUPS.get(each, [each])]:
-        runs = [measure(problems[name], seed) for seed in given.seeds]
+        runs = [measure(arguments_of(problems[name]), seed) for seed in given.seeds]
         statuses = ", ".join(sorted({run["status"] for run in runs}))
         seconds = [f"{max(run[part] for run in runs):.1f}" for part in ("fit", "check")]
         cells = [f"`{name}`", f"{runs[0]['tolerance']:.0e}", statuses, ", ".join(map(error_of, runs)), *seconds]
