@@ -28,7 +28,7 @@ from pinns.datamodules import Collocation
 from pinns.references.ride import classical_ride
 from pinns.references.volumes import finite_volumes
 from pinns.training import objective
-from pinns.training.steppers.gauss_newton import GaussNewtonStepper
+from pinns.training.steppers.gauss_newton import GaussNewton, GaussNewtonStepper
 
 
 def arguments(preset: str) -> dict[str, Any]:
@@ -65,6 +65,7 @@ def step(accelerator: str) -> None:
     watch(objective, "_add_gram", "Gram")
     watch(torch.linalg, "cholesky_ex", "Cholesky")
     watch(objective, "jacobian_by_layers", "Jacobian")
+    watch(GaussNewton, "_try", "trials")
     watch(GaussNewtonStepper, "run", "steps")
     watch(Collocation, "_training_batch", "points")
     watch(Collocation, "_validation_batch", "validation")
@@ -76,14 +77,15 @@ def step(accelerator: str) -> None:
     for preset in ("burgers_shock", "sod"):
         spent.clear()
         steps.clear()
+        began = time.perf_counter()
         found = fit(pinns.ShockPINN(**arguments(preset)), accelerator)[1]
-        parts = {
-            name: spent[name] / found["seconds"] for name in ("steps", "points", "validation", "checks and figures")
-        }
+        whole = time.perf_counter() - began
+        parts = {name: spent[name] / whole for name in ("steps", "points", "validation", "checks and figures")}
         mean = spent["steps"] / found["steps"]
-        print(f"{preset}: {found['seconds']:.1f} s; a step {1000 * mean:.1f} ms, median {1000 * median(steps):.1f} ms")
+        print(f"{preset}: {whole:.1f} s; a step {1000 * mean:.1f} ms, median {1000 * median(steps):.1f} ms")
         if accelerator == "cpu":  # a GPU does these parts while the host goes on
-            shares = (f"{name} {spent[name] / spent['steps']:.0%}" for name in ("Gram", "Cholesky", "Jacobian"))
+            works = ("Gram", "Cholesky", "Jacobian", "trials")
+            shares = (f"{name} {spent[name] / spent['steps']:.0%}" for name in works)
             print("  of a step:", *shares)
             print(f"  Gram: {spent['flops'] / spent['Gram'] / peak:.0%} of {peak / 1e9:.0f} Gflop/s, counting half")
         print("  of the fit:", *(f"{name} {share:.0%}" for name, share in parts.items()))
