@@ -86,6 +86,13 @@ def from_yaml(name, **changes):
     return pinns.EquationPINN(**configs.read(str(EXAMPLES / name))["model"]["init_args"] | changes)
 
 
+def test_the_equation_on_its_page_whose_start_breaks_a_condition():
+    page = (ROOT / "docs" / "equations.md").read_text(encoding="utf-8")
+    config = configs.parse(page.partition("```yaml")[2].partition("```")[0])
+    _, found = fit(pinns.EquationPINN(**config["model"]["init_args"]))
+    assert found["status"] == "ok" and "method of lines" in found["message"]
+
+
 def test_the_pendulum_in_yaml():
     solution, _ = fit(from_yaml("pendulum.yaml", domain={"t": [0, 32]}))
     t, k = np.linspace(0, 32, 500), math.sin(1.5)

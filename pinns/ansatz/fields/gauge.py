@@ -23,11 +23,13 @@ NUDGE = 1e-2  # of a size: couplings are taken this far from the state, where pr
 
 
 class Sample:
-    """One relation, on the points of a field's exact quadrature."""
+    """One relation, on the points of a field's exact quadrature. `at` fixes coordinates that it leaves free."""
 
-    def __init__(self, problem: Problem, index: int, field: Field, known: dict[tuple, np.ndarray]) -> None:
+    def __init__(
+        self, problem: Problem, index: int, field: Field, known: dict[tuple, np.ndarray], at: dict[int, float]
+    ) -> None:
         self.problem, self.relation = problem, problem.relations[index]
-        place = self.relation.place
+        place = self.relation.place | at
         self.grid = restricted([axis.exact_quadrature[0] for axis in field.axes], place)
         weights = [np.ones(1) if k in place else axis.exact_quadrature[1] for k, axis in enumerate(field.axes)]
         self.weights = reduce(np.multiply.outer, weights)
@@ -75,10 +77,11 @@ class Sample:
 class Gauge:
     def __init__(self, problem: Problem, field: Field, relations: Sequence[int]) -> None:
         self.field, self.of_peak = field, OF_PEAK if len(problem.system.box) > 1 else OF_ODE_PEAK
+        self.problem = problem
         self.values = field.on_grid([axis.exact_quadrature[0] for axis in field.axes])
         self.weights = reduce(np.multiply.outer, [axis.exact_quadrature[1] for axis in field.axes])
         known: dict[tuple, np.ndarray] = {((),): self.values}
-        self.samples = {index: Sample(problem, index, field, known) for index in relations}
+        self.samples = {index: Sample(problem, index, field, known, {}) for index in relations}
 
     @np.errstate(all="ignore")
     def scales(self, peaks: Sequence[float], least: Sequence[float] | float = 0.0) -> Scales:
@@ -105,8 +108,19 @@ class Gauge:
         cells = [self._truncation(k, np.array(scales.sizes)) for k in range(len(self.field.axes))]
         shares = [axis.widths / (axis.high - axis.low) for axis in self.field.axes]
         totals = [math.sqrt(errors**2 @ share) for errors, share in zip(cells, shares, strict=True)]
-        imbalance = max(sample.imbalance(scales, scales.couplings[index]) for index, sample in self.samples.items())
+        imbalance = max(self._judged(k).imbalance(scales, scales.couplings[k]) for k in self.samples)
         return Estimate([errors.tolist() for errors in cells], totals, imbalance, scales)
+
+    def _judged(self, index: int) -> Sample:
+        """A start may break a condition on a flux. Diffusion mends that at once, which no polynomial in time follows.
+
+        So in the first window such a condition counts only at the end.
+        """
+        problem, field, sample = self.problem, self.field, self.samples[index]
+        time, place = problem.time, sample.relation.place
+        if time is None or not place or time in place or field.start > problem.box[time][0]:
+            return sample
+        return Sample(problem, index, field, {}, {time: field.end})
 
     def _truncation(self, k: int, sizes: np.ndarray) -> np.ndarray:
         """For each cell of an axis, how much the field would change there if that axis had one degree less."""
