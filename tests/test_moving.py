@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import fit, metrics
+from conftest import command, fit, metrics
 from scipy.integrate import trapezoid
 
 import pinns
@@ -209,6 +209,12 @@ def test_resume_is_exact_and_t_end_may_grow():
     longer, _ = fit(ShockPINN(**BOX | {"t_end": 3}), ckpt_path="run")
     assert (longer(1.7, x) == whole(1.7, x)).all()
     assert np.abs(longer(3, x)[:, 0] - np.clip(x + 0.5, 0, None) / 3 * (x < 3**0.5 - 0.5)).mean() < 1e-4
+
+
+def test_two_ranks_give_the_same_answer_and_say_that_they_gain_nothing():
+    arguments = ["fit", "-c", "burgers_box", "--model.form=moving", "--trainer.devices=2", "--out=both"]
+    assert "gains nothing" in command(*arguments).stdout
+    np.testing.assert_allclose(pinns.load("both")(2, X), solve(**BOX)(2, X), atol=1e-9)
 
 
 def test_the_solution_exports_and_has_derivatives():

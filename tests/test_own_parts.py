@@ -217,7 +217,7 @@ def test_a_subclass_with_other_arguments_is_checked_and_loaded():
 
 class Decay(pinns.PINN):
     def __init__(self):
-        super().__init__({"t": (0, 1)}, ["y"], phases=[gauss_newton(20)])
+        super().__init__({"t": (0, 1)}, ["y"], phases=[gauss_newton(60)])
         self.net = MLP(1, 1, 8, 1)
 
     def y(self, t):

@@ -101,7 +101,8 @@ class Referee:
             residual = in_chunks(lambda p: model.residuals("interior", p)["relaxation"], self.points(profile.t, x, c))
             near = model.statement.length / 40
             found["residual_variance"] = ResidualVariance()(residual[0].cpu(), x, dx, shock[0], near)
-        return {name: float(value) for name, value in found.items()}
+        # A shock that is just leaving may have no place in the fit.
+        return {name: float(value) for name, value in found.items() if not value.isinf()}
 
     def glance(self) -> Outcome:
         c = self.model.constants.values()

@@ -27,7 +27,7 @@ def stage(profile: Profile, settings: dict[str, float], figure: Figure) -> None:
 
 @dataclass
 class Picture:
-    """A row for each variable, with profiles and its x-t diagram; then the flow at the gauges, and the error."""
+    """A row for the water level over any bed, and one for each variable; then the flow at the gauges, and the error."""
 
     reference: Reference
     fit: Sampled
@@ -40,16 +40,20 @@ class Picture:
     def draw(self, figure: Figure) -> None:
         statement, profiles = self.reference.statement, self.comparison.profiles
         variables, last = statement.law.variables, profiles[-1]
-        height = 2.8 * (len(variables) + 1)
+        has_bed = "bed" in statement.functions and variables[0] == "h"
+        count = len(variables) + has_bed + 1
+        height = 2.8 * count
         figure.set_size_inches(12, height)
         margins = {"left": 0.07, "right": 0.97, "bottom": 0.55 / height, "top": 1 - 0.3 / height}
-        *rows, (flows, errors) = figure.subplots(len(variables) + 1, 2, gridspec_kw={"hspace": 0.3, **margins})
+        *rows, (flows, errors) = figure.subplots(count, 2, gridspec_kw={"hspace": 0.3, **margins})
         t, x = np.meshgrid(np.linspace(0, last.t, 200), np.linspace(*statement.x_range, 300), indexing="ij")
         field = self.solution(t.ravel(), x.ravel()).reshape(-1, *t.shape)
         halfway = min(profiles, key=lambda profile: abs(profile.t - last.t / 2))
         busiest = max(profiles, key=lambda profile: np.ptp(profile.reference[0]))
         if np.ptp(halfway.reference[0]) < 0.1 * np.ptp(busiest.reference[0]):  # a short event lies elsewhere in time
             halfway = busiest
+        if has_bed:
+            self._levels(*rows.pop(0), t, x, field[0])
         for k, (name, (left, right)) in enumerate(zip(variables, rows, strict=True)):
             for profile in (halfway, last):
                 left.plot(
@@ -66,6 +70,20 @@ class Picture:
             self._rate(errors)
         else:
             self._errors(errors)
+
+    def _levels(self, along: Axes, in_time: Axes, t: np.ndarray, x: np.ndarray, depth: np.ndarray) -> None:
+        """The water over its bed, from the depth on a grid [times, places]."""
+        bed = self.reference.survey.balance.scope(x.ravel(), t.ravel())["bed"].reshape(x.shape)
+        level = bed + depth
+        along.fill_between(x[-1], bed.min(), bed[-1], color="0.7", label="bed")
+        along.plot(x[-1], level[-1], "C1", label=f"t = {t[-1, 0]:.4g}")
+        along.plot(x[-1], level.max(0), "C3--", linewidth=1, label="the highest")
+        along.set(xlabel="x", ylabel="water level")
+        along.legend(loc="best")
+        for k, column in enumerate(np.linspace(0, x.shape[1] - 1, len(self.reference.gauges)).astype(int)):
+            in_time.plot(t[:, column], level[:, column], f"C{k}", linewidth=1, label=f"x = {x[0, column]:.4g}")
+        in_time.set(xlabel="t", ylabel="water level")
+        in_time.legend(loc="upper right", fontsize="small")
 
     def _variables(self, profile: Profile) -> np.ndarray:
         balance = self.reference.survey.balance

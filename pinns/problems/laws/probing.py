@@ -76,8 +76,8 @@ def find_sizes(flux: Flux, given: Tensor, least_speed: float) -> Sizes:
         "has complex wave speeds (it is not hyperbolic)": speeds.imag.abs().amax(1) > 1e-4 * speeds.abs().max(),
     }
     for fault, bad in faults.items():
-        for k in bad.nonzero()[:1, 0]:
-            raise InputError(f"law {fault} at the state {[float(f'{v:.4g}') for v in q[:, k]]}")
+        if bad.any():
+            raise InputError(f"law {fault} at the state {[float(f'{v:.4g}') for v in q[:, bad][:, 0]]}")
     speed = max(float(speeds.abs().max()), least_speed)
     if len(q) > 1:  # waves make new states: take the mean state between each pair of extremes, twice
         q = q[:, torch.cat([q.argmin(1), q.argmax(1)])].unique(dim=1)

@@ -43,7 +43,6 @@ class Problem:
         self.support, self.nominal = support or x_range, dict[str, Tensor | float](settings[0])
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
-        self.inherited = support is not None
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
         bare = partial(law.flux, c=self.at(self.nominal))
         bounds, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
@@ -131,9 +130,8 @@ class Problem:
         active = [*x[:-1][varies].tolist(), *x[1:][varies].tolist(), *(at for at, _ in self.fronts)]
         active += [at for at, edge in zip(self.support, self.edges, strict=True) if self.driven or edge.formulas]
         (low, high), leftward, rightward = self.x_range, speed, speed
-        if (
-            len(q) == 1 and not self.driven
-        ):  # a scalar law makes no new states, so its speeds are known; the rest allows for diffusion
+        # A scalar law makes no new states, so its speeds are known; the rest allows for diffusion.
+        if len(q) == 1 and not self.driven:
             leftward, rightward = (max(0, way) + speed - self.speed for way in (-self.slowest, self.quickest))
         if active and self.edges[0].kind == "open":
             low = min(low, min(active) - leftward * self.span)
