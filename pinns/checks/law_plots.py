@@ -53,7 +53,8 @@ class Picture:
         if np.ptp(halfway.reference[0]) < 0.1 * np.ptp(busiest.reference[0]):  # a short event lies elsewhere in time
             halfway = busiest
         if has_bed:
-            self._levels(*rows.pop(0), t, x, field[0])
+            along, in_time = rows.pop(0)
+            self._levels(along, in_time, t, x, field[0])
         for k, (name, (left, right)) in enumerate(zip(variables, rows, strict=True)):
             for profile in (halfway, last):
                 left.plot(
