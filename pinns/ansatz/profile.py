@@ -44,9 +44,8 @@ class Profile:
             return first + share * (4 * middle - 3 * first - last + 2 * share * (first - 2 * middle + last))
 
         share = way / self.widths[cell]
-        return self.departures[index, cell] + _duration(way, first, energy(share / 2), energy(share)), _speed(
-            energy(share)
-        )
+        elapsed = _duration(way, first, energy(share / 2), energy(share))
+        return self.departures[index, cell] + elapsed, _speed(energy(share))
 
     def last_time(self) -> Tensor:
         return self.at(torch.arange(len(self.reach), device=self.reach.device), self.reach)[0]

@@ -30,7 +30,7 @@ LOCALITY = 0.5
 class Scales:
     centres: list[float]  # of each variable
     sizes: list[float]  # how far each varies about its centre
-    peaks: list[float]  # the largest size of each so far
+    peaks: list[float]  # the largest size of each so far: before a window, or in its estimate with it
     couplings: dict[int, list[float]]  # for each relation in the loss: how much it changes with each of its symbols
 
     @staticmethod
@@ -132,9 +132,8 @@ class SplineField(Field):
 
     def on_grid(self, grid: Grid, derivative: Derivative = ()) -> np.ndarray:
         values = self.weights.numpy(force=True).reshape(-1, *(axis.size for axis in self.axes))
-        for k in np.argsort(
-            [len(x) / axis.size for axis, x in zip(self.axes, grid, strict=True)]
-        ):  # the cheapest order
+        growths = [len(x) / axis.size for axis, x in zip(self.axes, grid, strict=True)]
+        for k in np.argsort(growths):  # the cheapest order
             values = splines.along(self.axes[k].matrix(grid[k], derivative.count(k)), values, k + 1)
         return values
 
