@@ -59,7 +59,8 @@ class Refinement(Continuation):
         surprises.append(model.posterior.surprise())
         more = max(RATIO * model.stage["viscosity"], LEAST_VISCOSITY * speed * mesh.dx)
         margin = CLEAR * model.estimation.data.count if len(surprises) == 2 else 0
-        is_likelier = len(surprises) == 1 or surprises[-1] < surprises[-2] - margin
+        # Only the first two allow for blurred fronts, so the third cannot be held against them.
+        is_likelier = len(surprises) in (1, 3) or surprises[-1] < surprises[-2] - margin
         if is_likelier and more < MOST_VISCOSITY * speed * mesh.dx * mesh.cells:
             return self._stage(model, mesh.cells, more)
         return None
