@@ -10,6 +10,7 @@ RATIO = 2.5  # between two viscosities that are tried
 MOST_VISCOSITY = 0.5  # in lengths times the fastest speed; the state is then all but level
 SETTLED = 5.0  # a gain in twice the logarithm of the likelihood that chance could give
 CLEAR = 0.2  # the same for each measured value. If the least viscosity gains less, it only makes up for the mesh
+LOOSE = 0.05  # of each quantity's range. A law that drifts by more has errors that no mesh would cause
 
 
 class Refinement(Continuation):
@@ -58,7 +59,7 @@ class Refinement(Continuation):
         mesh, speed, surprises = model.window.mesh, model.window.speed, self.state["surprises"]
         surprises.append(model.posterior.surprise())
         more = max(RATIO * model.stage["viscosity"], LEAST_VISCOSITY * speed * mesh.dx)
-        margin = CLEAR * model.estimation.data.count if len(surprises) == 2 else 0
+        margin = CLEAR * model.estimation.data.count if len(surprises) == 2 and not _is_loose(model) else 0
         # Only the first two allow for blurred fronts, so the third cannot be held against them.
         is_likelier = len(surprises) in (1, 3) or surprises[-1] < surprises[-2] - margin
         if is_likelier and more < MOST_VISCOSITY * speed * mesh.dx * mesh.cells:
@@ -77,3 +78,8 @@ class Refinement(Continuation):
     def _stage(self, model: EstimatePINN, cells: int, viscosity: float) -> Stage:
         target = max(self.gain, SETTLED / model.estimation.data.count)
         return Stage({"cells": cells, "viscosity": viscosity}, target=target)
+
+
+def _is_loose(model: EstimatePINN) -> bool:
+    sizes, ranges = model.window.sizes, model.estimation.ranges(model.window)
+    return all(sizes[name] > LOOSE * ranges[name] for name in ranges if name.startswith("drift."))
