@@ -12,30 +12,28 @@ SEAM = 10  # the flux through a periodic seam weighs this much more, so that no 
 
 
 class EdgeRows:
-    """An edge's gain is kept from the first line that it meets, unless the answer depends on it."""
+    """The edges' gains are taken at the first line that is linearised, and again only if the answer depends on them."""
 
     def __init__(self, edges: list[EdgeFlux], weights: Weighting, times: np.ndarray, span: float) -> None:
         self.edges, self.times, self.span, self.balance = edges, times, span, weights.balance
         self.m, self.sourced, self.periodic = weights.m, weights.sourced, weights.balance.periodic
         self.weight, self.speed = weights.edge, weights.resolution.speed
-        self.gains: dict[int, np.ndarray] = {}
+        self.gains: list[np.ndarray] = []
 
     def values(self, line: Line) -> np.ndarray:
-        return self._rows(line, [self._flux(edge, line.q[..., -edge.side], self.times) for edge in self.edges])
+        pairs = zip(self.edges, self.gains, strict=True)
+        return self._rows(line, [edge.flux(line.q[..., -edge.side], self.times, gain) for edge, gain in pairs])
 
     def linearise(self, line: Line) -> tuple[np.ndarray, np.ndarray]:
-        found = [
-            self.balance.linearised(partial(self._flux, edge), line.q[..., -edge.side], self.times)
-            for edge in self.edges
-        ]
-        return self._rows(line, [flux for flux, _ in found]), self._jacobian(line, [slopes for _, slopes in found])
-
-    def _flux(self, edge: EdgeFlux, q: np.ndarray, t: np.ndarray) -> np.ndarray:
-        if edge.gain_matters:
-            return edge.flux(q, t, edge.gain(q, t))
-        if edge.side not in self.gains:
-            self.gains[edge.side] = edge.gain(q[:, :3], self.times)
-        return edge.flux(q, t, np.tile(self.gains[edge.side], len(t) // 3))
+        if not self.gains or any(edge.gain_matters for edge in self.edges):
+            self.gains = [edge.gain(line.q[..., -edge.side], self.times) for edge in self.edges]
+        fluxes, slopes = [], []
+        for edge, gain in zip(self.edges, self.gains, strict=True):
+            flux = partial(edge.flux, gain=np.tile(gain, self.m + 1))
+            value, slope = self.balance.linearised(flux, line.q[..., -edge.side], self.times)
+            fluxes.append(value)
+            slopes.append(slope)
+        return self._rows(line, fluxes), self._jacobian(line, slopes)
 
     def _flows(self, line: Line) -> np.ndarray:
         """v [side, variables, time]; at a periodic seam that moves, as seen from the seam."""
