@@ -64,6 +64,9 @@ def test_a_column_is_used_refused_or_listed():
         ("t (h:mm)", ["0:12", "1:02"], {}, [720, 3720]),
         ("t", ["14:03:12", "14:04:02"], {"t": "t since 14:03:00"}, [12, 62]),
         ("t", ["2024-03-01 23:59:12", "2024-03-02T00:00:02Z"], {"t": "t since 2024-03-01 23:59"}, [12, 62]),
+        ("t", ["29.02.2024 23:59:12", "01.03.2024 00:00:02"], {"t": "t since 2024/02/29 23:59"}, [12, 62]),
+        ("t (m/d/y)", ["3/1/2024 1:00 PM", "3/1/2024 1:01 PM"], {"t": "t since 1 Mar 2024 12:59"}, [60, 120]),
+        ("t", ["01/03/24 13:00", "01/03/24 13:01"], {"t": "t (d/m/y) since 2024-03-01 12:59"}, [60, 120]),
     ],
 )
 def test_clock_times(heading, times, columns, seconds):
@@ -74,6 +77,26 @@ def test_clock_times(heading, times, columns, seconds):
 def test_an_ambiguous_time_is_refused(time, cause):
     with pytest.raises(InputError, match=cause):
         ride(f"t,distance\n{time},1\n{time},2")
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "cause"),
+    [
+        ("t,x,h\n01/03/2024 06:00,1,2", {"t": "t since 2024-03-01"}, "the day or the month"),
+        ("t,x,h\n45352.25,1,2", {"t": "t since 2024-03-01"}, "'45352.25' is no time like '2024-03-01'"),
+        ("t;x;h\n0;1;2.200\n1;1;950", {}, "is the point in '2.200' a decimal mark"),
+        ("0,30,5\n100,29,45", {}, "is each comma in row 1 between columns"),
+        ("t,x,h\n0 s,1 m,2 m", {}, "but row 2 is .'0 s'"),
+    ],
+)
+def test_a_table_in_doubt_is_refused_with_the_cause(text, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        law(text, **columns)
+
+
+@pytest.mark.parametrize("text", ["4525,5 433,25\n2072,1   197,75", "4525,5;433,25;\n2072,1;197,75;"])
+def test_decimal_commas_without_a_header(text):
+    assert read_table(saved(text)).quantities(["x", "u"], {}).tolist() == [[4525.5, 2072.1], [433.25, 197.75]]
 
 
 def test_a_law_has_no_units_so_any_but_si_must_be_settled():
@@ -109,6 +132,11 @@ def test_a_workbook():
     with pytest.raises(InputError, match=r"choose one as 'runs\.xlsx#Sheet'"):
         read_table("runs.xlsx")
     assert read_table("runs.xlsx#notes").quantities(["dry", "calm"], {}).tolist() == [[1], [2]]
+    book["notes"].append([3, 6])
+    book.save("runs.xlsx")
+    law = {"law": "burgers", "initial": {"u": "calm"}, "x_range": [1, 3], "t_end": 1, "columns": {"x": "dry"}}
+    calm = ShockPINN(**law, functions={"calm": "runs.xlsx#notes"}).statement.functions["calm"]
+    assert calm({"x": np.array([2.0])}) == 4
 
 
 def test_configs_are_yaml_1_2_and_find_their_files():

@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 
+import dateutil.parser
 import numpy as np
 
 from pinns import limits
@@ -18,10 +19,13 @@ Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,\s']*([eE][-+]?\d+)?")
 CLOCK = re.compile(r"\d+(:[0-5]?\d){1,2}([.,]\d+)?")
-DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.,]+ ?(Z|[-+][\d:]+)?)?")
+_DAY = r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?([-/.]\d\d?[-/.]|[- ][A-Za-z]{3,9}[- ])(\d\d){1,2})"
+DATE = re.compile(_DAY + r"([T ][\d:.,]+ ?(Z|[-+][\d:]+|[AP]M)?)?")
+EITHER_ORDER = re.compile(r"\d\d?[-/]\d\d?[-/]")  # the start of a date whose day may come first, or its month
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|```)")  # but not a spreadsheet's error, such as #DIV/0!
 WORKBOOK = re.compile(r"(?P<file>.*\.(xlsx|xlsm|xlsb|xls|ods))(#(?P<sheet>.*))?", re.IGNORECASE | re.DOTALL)
 SAMPLE_LINES = 20  # from each end of a file, to find its dialect
+_SPACED = re.compile(r"([-+]?\d+(,\d+)?([eE][-+]?\d+)?( |$)){2,}")  # a row of numbers with decimal commas
 
 # A number with a decimal point or a decimal comma, and the other mark or a space between thousands.
 _STYLES = {
@@ -46,14 +50,19 @@ def _number(cell: str, mark: str) -> float:
     return float(re.sub(rf"[ '{thousands}]", "", cell).replace(",", "."))
 
 
-def seconds(cell: str) -> float:
-    """The seconds in m:ss or h:mm:ss, those since 1970 of an ISO date, or NaN."""
+def seconds(cell: str, month_first: bool = False) -> float:
+    """The seconds in m:ss or h:mm:ss, those since 1970 of a date, or NaN."""
     if CLOCK.fullmatch(cell):
         fields = cell.replace(",", ".").split(":")
         return sum(float(field) * 60**k for k, field in enumerate(reversed(fields)))
+    if not DATE.fullmatch(cell):
+        return np.nan
     try:
-        moment = datetime.datetime.fromisoformat(cell if DATE.fullmatch(cell) else "")
-    except ValueError:
+        if cell[:4].isdigit():
+            moment = datetime.datetime.fromisoformat(cell.replace("/", "-"))
+        else:
+            moment = dateutil.parser.parse(cell, dayfirst=not month_first)
+    except (ValueError, OverflowError):
         return np.nan
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
@@ -76,8 +85,11 @@ def _delimiter(lines: list[str]) -> str:
     from clevercsv import Detector
 
     ends = lines[:SAMPLE_LINES] + lines[SAMPLE_LINES:][-SAMPLE_LINES:]
-    sample = "\n".join(re.sub(" +", " ", line[:2000].strip(" ")) for line in ends)
-    dialect = Detector().detect(sample, delimiters=list(",;\t| "), method="consistency")
+    sample = [re.sub(" +", " ", line[:2000].strip(" ")) for line in ends]
+    if sum(bool(_SPACED.fullmatch(line)) for line in sample) > len(sample) / 2:  # its commas are as regular as its gaps
+        return " "
+    sample = [re.sub(_DAY + r"( [\d:]+( [AP]M)?)?", "0", line) for line in sample]  # a date's gaps part no columns
+    dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t| "), method="consistency")
     return (dialect and dialect.delimiter) or ","
 
 

@@ -21,9 +21,11 @@ Columns = Mapping[str, str]  # the user's heading for a quantity, as in {z: elev
 
 GAPS = ("", "-", "nan", "na", "n/a", "#n/a", "null")  # what stands where nothing was measured
 COUNTERS = ("no", "nr", "n", "i", "id", "index", "point", "row", "")
+DATE_ORDERS = ("d/m/y", "m/d/y")
 COORDINATE_UNITS = {"t": "s", "x": "m", "y": "m"}
 _SUMMARY = re.compile(r"(total|sum|mean|average)\b", re.IGNORECASE)
 _BRACKETS = re.compile(r"(?P<name>.*?)\s*[(\[]\s*(?P<unit>[^\[\]]*?)\s*[)\]]", re.DOTALL)
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")  # as in 2.200, which may be a decimal too
 _SEPARATOR = r"(?:\s+in\s+|_in_|[\s_/,.-]+)"  # between a name and a unit without brackets
 
 
@@ -64,6 +66,11 @@ class Table:
     @property
     def names(self) -> list[str]:
         return [heading.name for heading in self.headings]
+
+    @property
+    def filled(self) -> list[int]:
+        """The columns that hold anything."""
+        return sorted({k for row in self.rows for k, cell in enumerate(row) if cell})
 
     def label(self, column: int) -> str:
         return self.headings[column].text if column < len(self.headings) else f"column {column + 1}"
@@ -176,7 +183,7 @@ class Table:
         Nothing tells which those are, so a unit other than SI must be settled by `columns`.
         """
         stated = self._stated_units.get(column, "")
-        if stated and ":" not in stated:  # h:mm only says how a clock is read
+        if stated and ":" not in stated and stated.lower() not in DATE_ORDERS:  # those only say how a time is read
             return self.values(column, stated, gaps)
         found, own = self._read(column, gaps)
         usual = COORDINATE_UNITS.get(name)
@@ -191,8 +198,8 @@ class Table:
 
     def quantities(self, names: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> np.ndarray:
         """The values [names, rows] of `quantity`. A table without a header must have just these, in order."""
-        bare = not self.headings and len(self.rows[0]) == len(names)
-        found = range(len(names)) if bare else [self.column(name, *aliases.get(name, [])) for name in names]
+        bare = not self.headings and len(self.filled) == len(names)
+        found = self.filled if bare else [self.column(name, *aliases.get(name, [])) for name in names]
         return np.stack([self.quantity(name, column) for name, column in zip(names, found, strict=True)])
 
     def _read(self, column: int, gaps: bool) -> tuple[np.ndarray, str]:
@@ -201,7 +208,9 @@ class Table:
         if any(cells.CLOCK.fullmatch(text) or cells.DATE.fullmatch(text) for text in texts[:100]):
             found, unit = self._clock(column, texts), "s"
         else:
-            found = cells.numbers(texts, self._decimal_mark)
+            found, origin = cells.numbers(texts, self._decimal_mark), self._origins.get(column)
+            advice = "format it as times or dates; if it counts from there already, head it otherwise"
+            require(not origin, f"{self.path}, {self.label(column)}: {texts[0]!r} is no time like {origin!r}; {advice}")
         for row in np.flatnonzero(~np.isfinite(found)):
             if not gaps or texts[row].casefold() not in GAPS:
                 place = f"{self.path}, row {self.lines[row]}"
@@ -218,16 +227,21 @@ class Table:
             f"{what}: which moment is t = 0? Say it as in columns: {{t: '{self.label(column)} since {first}'}}",
         )
         times = [origin or "0:00:00", *texts]
+        style = self.unit(column).lower()
+        either = next(filter(cells.EITHER_ORDER.match, times), None)
+        require(
+            not either or style in DATE_ORDERS,
+            f"{what}: does {either!r} begin with the day or the month? Add (d/m/y) or (m/d/y) to the heading",
+        )
         short = [text for text in times if re.fullmatch(r"\d+:\d+", text)]
         if short and not any(re.fullmatch(r"\d+:\d+[.,]\d+", text) for text in times):
-            style = self.unit(column).lower()
             require(
                 style.startswith(("h", "m")),
                 f"{what}: is {short[0]!r} hours or minutes? Add (h:mm) or (m:ss) to the heading",
             )
             if style.startswith("h"):
                 times = [re.sub(r"^(\d+:\d+)$", r"\1:00", text) for text in times]
-        found = np.array([cells.seconds(text) for text in times])
+        found = np.array([cells.seconds(text, month_first=style == "m/d/y") for text in times])
         alike = np.isfinite(found[0]) and bool(cells.DATE.fullmatch(times[0])) == dated
         require(alike, f"{what}: write the moment after 'since' like {first!r}, not {origin!r}")
         return found[1:] - found[0]
@@ -236,6 +250,11 @@ class Table:
     def _decimal_mark(self) -> str:
         """The mark with which more of the table's numbers can be read."""
         marked = [cell for row in self.rows for cell in row if "," in cell and cells.NUMBER.fullmatch(cell)]
+        if not marked and self.delimiter == ";":  # semicolons go with decimal commas, and points between thousands
+            dotted = [cell for row in self.rows for cell in row if "." in cell and cells.NUMBER.fullmatch(cell)]
+            if dotted and all(map(_THOUSANDS.fullmatch, dotted)):
+                advice = "If so, save with commas between the columns; if not, without marks between thousands"
+                raise InputError(f"{self.path}: is the point in {dotted[0]!r} a decimal mark? {advice}")
         if not marked or not self.delimiter:
             return "."
         sample = marked[:1000] + [cell for row in self.rows[:1000] for cell in row if "." in cell]
@@ -261,7 +280,8 @@ def read_table(path: str | os.PathLike[str], columns: Columns | None = None) -> 
                 rows[line] = row
         elif sum(map(bool, row)) > 1 or cells.is_value(first):
             above.append((line, row[1:] if row[0] == "#" and delimiter == " " else row))
-    require(rows, f"{path} holds no numbers: it needs rows of two or more")
+    last = f", but row {above[-1][0]} is {above[-1][1][:6]}" if above else ""
+    require(rows, f"{path} holds no numbers: it needs rows of two or more{last}")
     while above and any(map(cells.is_value, above[-1][1])):  # first rows with gaps, or with bad cells
         line, row = above.pop()
         if not cells.COMMENT.match(row[0]) and (above or cells.is_value(row[0]) or len(row) == len(rows[max(rows)])):
@@ -272,6 +292,12 @@ def read_table(path: str | os.PathLike[str], columns: Columns | None = None) -> 
     for line, row in rows.items():
         if any(row[width:]):
             raise InputError(f"{path}, row {line}: {len(row)} values in {width} columns; is a decimal comma unquoted?")
+    if not headings and delimiter == "," and width > 2:  # 100,29,45 may be three numbers or two
+        require(
+            any("." in cell or "," in cell for row in rows.values() for cell in row),
+            f"{path}: is each comma in row {min(rows)} between columns, or is one a decimal mark? "
+            "Add a header, or save with decimal points",
+        )
     return Table(path, headings, rows, delimiter, columns or {})
 
 

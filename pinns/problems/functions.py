@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pinns import limits
 from pinns.errors import InputError, require
+from pinns.io.cells import WORKBOOK
 from pinns.io.tables import Columns, Table, read_table
 from pinns.numerics.arrays import Array
 from pinns.numerics.devices import on_device_of
@@ -60,7 +61,7 @@ class Functions(dict[str, Formula | TableFunction]):
 
 
 def is_table(text: str | float) -> bool:
-    return bool(_FILE.fullmatch(str(text)))
+    return bool(_FILE.fullmatch(str(text)) or WORKBOOK.fullmatch(str(text)))
 
 
 def make_functions(

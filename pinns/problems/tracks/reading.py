@@ -79,7 +79,7 @@ def _upright(table: Table, columns: dict[str, int], options: TrackOptions) -> Su
 
 
 def _bare(table: Table, options: TrackOptions) -> Survey:
-    filled = sorted({k for row in table.rows for k, cell in enumerate(row) if cell})
+    filled = table.filled
     require(len(filled) <= 3, f"{table.path} has {len(filled)} columns and no header; name them x, y and z")
     return _upright(table, dict(zip("xyz" if len(filled) == 3 else "xz", filled, strict=True)), options)
 
