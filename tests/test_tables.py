@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from pinns import InputError, ShockPINN, configs
+from pinns import EquationPINN, InputError, ShockPINN, TrackPINN, configs
 from pinns.io.tables import read_table
 from pinns.problems.functions import unused_columns
 from pinns.problems.measurements import read_measurements
@@ -20,12 +20,12 @@ def saved(text):
 
 def ride(text, **columns):
     """Rows of t, distance and v."""
-    found = read_measurements(saved(text), {"t": (0, 4000)}, ["distance", "v"], columns)
+    found = read_measurements(saved(text), {"t": (0, 4000)}, ["distance", "v"], columns, TrackPINN.units)
     return np.vstack([found["at"], found["values"]]).T
 
 
 def law(text, **columns):
-    found = read_measurements(saved(text), {"t": (0, 600), "x": (0, 9)}, ["h", "q"], columns)
+    found = read_measurements(saved(text), {"t": (0, 600), "x": (0, 9)}, ["h", "q"], columns, {})
     return np.vstack([found["at"], found["values"]]).T
 
 
@@ -50,7 +50,8 @@ def test_a_column_is_used_refused_or_listed():
     with pytest.raises(InputError, match="is the column 'GPS speed kmh' v"):
         ride(text)
     np.testing.assert_allclose(ride(text, v="gps speed kmh"), [[1, 5, 10], [2, np.nan, 20]])
-    assert read_measurements("table.csv", {"t": (0, 9)}, ["distance"])["left_out"] == ["GPS speed kmh", "heart rate"]
+    found = read_measurements("table.csv", {"t": (0, 9)}, ["distance"], {}, {})
+    assert found["left_out"] == ["GPS speed kmh", "heart rate"]
     with pytest.raises(InputError, match="no column 'pace' for v"):
         ride(text, v="pace")
 
@@ -109,6 +110,12 @@ def test_a_law_has_no_units_so_any_but_si_must_be_settled():
         read_table(saved("x (ft),h\n1,2\n3,4")).quantities(["x", "h"], {})
 
 
+def test_an_equation_with_a_distance_is_not_taken_for_a_ride():
+    problem = {"t": [0, 5000]}, ["distance"], ["distance' = k"], {"t = 0": "distance = 0"}
+    with pytest.raises(InputError, match="is in km"):
+        EquationPINN(*problem, unknown={"k": [1, 9]}, measurements=saved("t,distance (km)\n1,4\n2,8"))
+
+
 def test_a_short_utf8_table_is_not_taken_for_another_encoding():
     assert read_table(saved("x,h\n0,1.5\n1250.5,2.25\n2000,−3.125\n")).quantities(["h"], {})[0, 2] == -3.125
 
@@ -125,7 +132,7 @@ def test_a_workbook():
         book.active.append(row)
     book.create_sheet("notes").append(["dry", "calm"])
     book.save("runs.xlsx")
-    found = read_measurements("runs.xlsx", {"t": (0, 99)}, ["distance", "v"])
+    found = read_measurements("runs.xlsx", {"t": (0, 99)}, ["distance", "v"], {}, TrackPINN.units)
     assert (float(found["at"]), float(found["values"][1])) == pytest.approx((62.5, 10))
     book["notes"].append([1, 2])
     book.save("runs.xlsx")

@@ -46,6 +46,7 @@ class PINN(Configured, Engine):
     prefers_cpu = False  # true where steps are so small that a GPU only slows them
     repeats = False  # true where unknown constants are found by repeating the fit, through `restart`
     function_names: Sequence[str] = ()  # what `scope` holds besides the coordinates and constants
+    units: ClassVar[dict[str, str]] = {}  # of the quantities whose unit the model fixes; measurements are converted
     default_phases: ClassVar[list[dict[str, Any]]] = [{"optimizer": "gauss_newton"}]
 
     def __init__(
@@ -173,8 +174,8 @@ class PINN(Configured, Engine):
 
     def read_measurements(self, path: str) -> Measurements:
         names = [*self.observable(), *self.observed.formulas]
-        table = self.keep("measurements", partial(read_measurements, path, self.domain, names, self.columns))
-        return Measurements(table, names, len(self.constants.bounds))
+        read = partial(read_measurements, path, self.domain, names, self.columns, self.units)
+        return Measurements(self.keep("measurements", read), names, len(self.constants.bounds))
 
     def measure(self, points: Tensor) -> Tensor:
         """The rows of `observe`, then those of the `observed` formulas."""

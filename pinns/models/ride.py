@@ -6,6 +6,7 @@ The state is its place and its speed, in windows of time. Over ranges it is usua
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -92,6 +93,7 @@ class TrackPINN(ODEPINN):
         observed: Further columns of the measurements, each a formula in t, distance, v and the constants.
     """
 
+    units: ClassVar = {"t": "s", "distance": "m", "v": "m/s"}
     sweep: ByDistance | None = None  # it takes the place of the windows in time
     starts: Tensor | None = None  # the start on each track of a family
 

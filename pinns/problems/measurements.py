@@ -11,6 +11,7 @@ from pinns.errors import InputError, require
 from pinns.io.tables import Columns, read_table
 from pinns.numerics.formula import Formula, check_name
 from pinns.problems import spikes
+from pinns.problems.functions import Domain
 from pinns.problems.laws.balance import Balance
 from pinns.training.objective import Points
 
@@ -19,22 +20,23 @@ FEW = 6  # fewer values than this show neither their range nor their noise
 VALUES_AN_UNKNOWN = 5
 WILD = 5.0  # standard deviations between a value and the fit
 MOST_NOISE = 0.5  # of the values themselves
-RIDE_UNITS = {"t": "s", "distance": "m", "v": "m/s"}
 
 
 def read_measurements(
-    path: str, domain: Mapping[str, tuple[float, float]], names: Sequence[str], columns: Columns | None = None
+    path: str, domain: Domain, names: Sequence[str], columns: Columns, units: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The coordinates `at` [d, n], the `values` [names, n] with NaN for gaps, and the headings `left_out`."""
+    """The coordinates `at` [d, n], the `values` [names, n] with NaN for gaps, and the headings `left_out`.
+
+    Columns are converted to their `units`. Any other quantity is in whatever unit its user chose.
+    """
     table = read_table(path, columns)
-    is_ride = "distance" in names  # a ride is in SI units, whereas a law is in whatever units its user chose
 
     def aliases(name: str) -> list[str]:
         return [alias for alias in ALIASES.get(name, []) if alias not in (*domain, *names)]
 
     def read(name: str, column: int) -> np.ndarray:
-        if is_ride and name in RIDE_UNITS:
-            return table.values(column, RIDE_UNITS[name], gaps=name not in domain)
+        if name in units:
+            return table.values(column, units[name], gaps=name not in domain)
         return table.quantity(name, column, gaps=name not in domain)
 
     at = np.stack([read(name, table.column(name, *aliases(name))) for name in domain])
