@@ -13,7 +13,7 @@ from pinns.datamodules import BoxDataModule
 class ViscousBurgers(pinns.PINN):
     marquardt = 1e4  # lets the weights of a sharp layer keep growing
 
-    def __init__(self, nu: float = 0.01 / math.pi, width: int = 18, steps: int = 1100, tolerance: float = 1e-6):
+    def __init__(self, nu: float = 0.01 / math.pi, width: int = 14, steps: int = 200, tolerance: float = 1e-4):
         phases = [{"optimizer": "gauss_newton", "steps": steps, "redraw": 10, "round": 10}]
         super().__init__({"t": (0, 1), "x": (-1, 1)}, ["u"], phases=phases, tolerance=tolerance)
         self.nu, self.net = nu, pinns.MLP(2, 1, width, depth=4)
@@ -40,7 +40,7 @@ class ViscousBurgers(pinns.PINN):
         return -(weights * np.sin(y)).sum(1) / weights.sum(1)
 
 
-def solve(model, points=6000, **settings):
+def solve(model, points=3000, **settings):
     schedule = [ParameterContinuation("nu", [0.05, model.nu], ratio=0.4, patience=4, gain=0.1)]
     return pinns.fit(model, data=BoxDataModule(points, gather="x"), schedule=schedule, **settings)
 
