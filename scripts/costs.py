@@ -5,20 +5,16 @@ ranges: after how many queries a fit over ranges has repaid its training.
 """
 
 import argparse
-import contextlib
 import functools
-import io
-import json
-import tempfile
 import time
 import timeit
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
+import quietly
 import torch
 
 import pinns
@@ -33,12 +29,6 @@ from pinns.training.steppers.gauss_newton import GaussNewton, GaussNewtonStepper
 
 def arguments(preset: str) -> dict[str, Any]:
     return configs.read(preset)["model"]["init_args"]
-
-
-def fit(model: pinns.PINN, accelerator: str = "cpu") -> tuple[pinns.Solution, dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        solution = pinns.fit(model, out, enable_progress_bar=False, accelerator=accelerator)
-        return solution, json.loads(Path(out, "metrics.json").read_text())
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -78,7 +68,7 @@ def step(accelerator: str) -> None:
         spent.clear()
         steps.clear()
         began = time.perf_counter()
-        found = fit(pinns.ShockPINN(**arguments(preset)), accelerator)[1]
+        found = quietly.fit(pinns.ShockPINN(**arguments(preset)), accelerator=accelerator, logger=True)
         whole = time.perf_counter() - began
         parts = {name: spent[name] / whole for name in ("steps", "points", "validation", "checks and figures")}
         mean = spent["steps"] / found["steps"]
@@ -98,7 +88,8 @@ def ranges() -> None:
         print(f"  a query takes {1000 * ours:.2f} ms, and {1000 * classical:.1f} ms classically")
         print(f"  repaid after {found['seconds'] / (classical - ours):.0f} queries")
 
-    ride, found = fit(coaster := pinns.TrackPINN(**arguments("coaster_range")))
+    found = quietly.fit(coaster := pinns.TrackPINN(**arguments("coaster_range")), accelerator="cpu", logger=True)
+    ride = pinns.Solution(coaster)
     t, drags = np.linspace(0, 7, 100), np.linspace(2, 5, 100)[:, None]
     ours = seconds(lambda: ride(t, drag_quadratic=drags, v0=1.0)) / len(drags)
     c = coaster.constants.values()
@@ -108,7 +99,8 @@ def ranges() -> None:
         ours,
         seconds(lambda: classical_ride(coaster.equation, coaster.track, 0, 7, c, 1e-6).state(t)),
     )
-    shock, found = fit(burgers := pinns.ShockPINN(**arguments("burgers_range")))
+    found = quietly.fit(burgers := pinns.ShockPINN(**arguments("burgers_range")), accelerator="cpu", logger=True)
+    shock = pinns.Solution(burgers)
     ours = seconds(lambda: shock(0.4, np.linspace(-1, 1, 1000), left=1.0, right=0.0))
     report(
         "a profile of 1000 cells",

@@ -8,11 +8,11 @@ import argparse
 import contextlib
 import io
 import os
-import tempfile
 import time
 from typing import Any
 
 import numpy as np
+import quietly
 import torch
 from equations import GROUPS, arguments_of
 
@@ -65,8 +65,7 @@ PEERS = {each.__name__: each for each in (viscous_burgers, wave, helmholtz)}
 
 def compare(name: str, seed: int) -> str:
     began, model = time.process_time(), pinns.EquationPINN(**arguments_of(GROUPS["standard"][name]))
-    with tempfile.TemporaryDirectory() as folder:
-        solution = pinns.fit(model, folder, logger=False, enable_progress_bar=False)
+    quietly.fit(model)
     ours, began = time.process_time() - began, time.process_time()
 
     dde.config.set_default_float("float64")
@@ -79,7 +78,7 @@ def compare(name: str, seed: int) -> str:
     theirs = time.process_time() - began
 
     points = np.random.default_rng(0).uniform(*np.transpose(list(model.domain.values())), (20_000, 2))
-    truth = solution(*points.T)
+    truth = pinns.Solution(model)(*points.T)
     found = peer.predict(points[:, ::-1].copy() if "t" in model.domain else points)
     error = np.linalg.norm(found - truth) / np.linalg.norm(truth)
     return f"{name}: pinns {ours:.1f} s with its check, {model.progress.message} DeepXDE {theirs:.0f} s, {error:.1e}"

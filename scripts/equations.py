@@ -4,14 +4,11 @@ The times are seconds of CPU in one process, so they leave out start-up.
 """
 
 import argparse
-import contextlib
-import io
-import json
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+import quietly
 from lightning.pytorch import Callback, seed_everything
 
 import pinns
@@ -37,10 +34,7 @@ def arguments_of(problem: str | dict[str, Any]) -> dict[str, Any]:
 def measure(problem: dict[str, Any], seed: int) -> dict[str, Any]:
     seed_everything(seed, verbose=False)
     began, clock = time.process_time(), Clock()
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        with contextlib.suppress(pinns.FitError):
-            pinns.fit(pinns.EquationPINN(**problem), folder, callbacks=[clock], logger=False, enable_progress_bar=False)
-        found = json.loads(Path(folder, "metrics.json").read_text())
+    found = quietly.fit(pinns.EquationPINN(**problem), callbacks=[clock])
     return found | {"fit": clock.fitted - began, "check": time.process_time() - clock.fitted}
 
 

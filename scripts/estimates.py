@@ -3,9 +3,7 @@
 The measurements are finite volumes on a fine mesh, at 48 times and at evenly spaced sensors, with Gaussian noise.
 """
 
-import contextlib
 import functools
-import io
 import sys
 import tempfile
 import time
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import quietly
 
 import pinns
 from pinns.problems.laws.balance import Balance
@@ -81,8 +80,7 @@ def run(name: str, seed: int, folder: Path) -> str:
     problem = case.problem | {"functions": case.problem["functions"] | {case.name: case.word}}
     began = time.process_time()
     model: Any = pinns.ShockPINN(**problem, measurements=str(folder / "sensors.csv"), observed=observed)
-    with contextlib.suppress(pinns.FitError), contextlib.redirect_stdout(io.StringIO()):
-        pinns.fit(model, folder / "run", logger=False, enable_progress_bar=False)
+    quietly.fit(model)
     seconds = time.process_time() - began
     at, value, error = pinns.Solution(model).function(case.name)
     true = balance.scope(at, at)[case.name]

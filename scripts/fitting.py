@@ -6,8 +6,6 @@ standard errors, and the median errors and CPU seconds of both. With --track, th
 
 import argparse
 import contextlib
-import io
-import json
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import quietly
 from lightning.pytorch import seed_everything
 from scipy.optimize import least_squares
 
@@ -90,12 +89,7 @@ def ours(case: Case, values: np.ndarray) -> tuple[list[float], list[float]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         header = ",".join([*case.places, case.column])
         np.savetxt("data.csv", np.column_stack([*case.places.values(), values]), delimiter=",", header=header)
-        model = case.model(**case.arguments, unknown=case.bounds, measurements="data.csv")
-        with contextlib.suppress(pinns.FitError), contextlib.redirect_stdout(io.StringIO()):
-            pinns.fit(model, "run", enable_progress_bar=False, logger=False)
-        found = json.loads(Path("run/metrics.json").read_text())
-    if found["status"] != "ok":
-        print(f"{found['status']}: {found['message']}")
+        found = quietly.fit(case.model(**case.arguments, unknown=case.bounds, measurements="data.csv"))
     return list(found["fitted"].values()), [error or np.nan for error in found["standard_errors"].values()]
 
 

@@ -1,13 +1,9 @@
 """Time whole rides against DOP853: python scripts/rides.py [A NOLIMITS 2 EXPORT]."""
 
-import contextlib
-import io
-import json
 import sys
-import tempfile
 import time
-from pathlib import Path
 
+import quietly
 import torch
 
 import pinns
@@ -20,11 +16,9 @@ CLASSICAL_RTOL = 1e-7
 def measure(name: str, kind: type[pinns.PINN], **arguments: object) -> None:
     """A row with the error, the CPU seconds of the fit with its check and report, and those of DOP853 for one train."""
     torch.manual_seed(0)
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        start = time.process_time()
-        model = kind(**arguments)  # type: ignore[arg-type]
-        pinns.fit(model, out, logger=False, enable_progress_bar=False, accelerator="cpu")
-        seconds, error = time.process_time() - start, json.loads(Path(out, "metrics.json").read_text())["error"]
+    start = time.process_time()
+    model = kind(**arguments)  # type: ignore[arg-type]
+    error, seconds = quietly.fit(model, accelerator="cpu")["error"], time.process_time() - start
     classical = ""
     if isinstance(model, pinns.TrackPINN):
         start = time.process_time()
