@@ -7,6 +7,7 @@ from conftest import fit, metrics
 
 import pinns
 from pinns import FitError, InputError
+from pinns.checks.verdict import judge
 
 
 class Throw(pinns.ODEPINN):
@@ -40,6 +41,12 @@ class Spoilt(pinns.PINN):
 
 def test_the_ends_of_a_range_are_checked():
     assert Spoilt().check().error == pytest.approx(1)
+
+
+def test_a_range_without_a_reference_says_so():
+    model = Spoilt()
+    model.reference = lambda points, constants: None
+    assert judge(model.check(), 1e-3, True, "").message == "NOT CHECKED, since the model has no `reference`."
 
 
 class Cooling(pinns.ODEPINN):

@@ -54,7 +54,8 @@ def relative_l2(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def check_on_grid(model: Fit) -> Outcome:
     outcome, _, among = worst_case(model.constants, partial(_check, model), lambda found: found.error or 0)
-    outcome.measure += among
+    if outcome.error is not None:
+        outcome.measure += among
     return outcome
 
 
