@@ -25,6 +25,7 @@ from pinns.checks.outcome import Outcome
 from pinns.checks.uncertainty import describe_unknowns, jacobian_of_trained
 from pinns.checks.verdict import PASSING, Verdict, judge
 from pinns.errors import FitError, require
+from pinns.io.configured import plain
 from pinns.io.console import say
 from pinns.io.files import write_whole
 from pinns.io.folders import CHECKPOINT, MEASURED, PICTURE, TABLE
@@ -95,7 +96,7 @@ class Report(Callback):
                 return judge(self._outcome, model.tolerance, model.is_complete(), progress.note)
             except BrokenOff:
                 self._outcome = Outcome(None)
-        resume = shlex.join(["pinns", "fit", "--ckpt_path", str(self.saver.folder.path / CHECKPOINT)])
+        resume = _way_to_resume(trainer, model, str(self.saver.folder.path / CHECKPOINT))
         return Verdict("interrupted", f"saved at step {progress.step}. Resume with: {resume}")
 
     def _show(self, trainer: Trainer, model: PINN, outcome: Outcome) -> None:
@@ -117,6 +118,13 @@ class Report(Callback):
         if progress.trials:
             counts += f" over {progress.trials} marches"
         say("\n  ".join([*lines, f"{counts}, {self.saver.seconds:.1f} s; results in {folder}"]), sys.stdout)
+
+
+def _way_to_resume(trainer: Any, model: PINN, path: str) -> str:
+    """The command cannot import a class that a script or a notebook has defined."""
+    if "'class_path': '__main__." in repr(plain([model, trainer.datamodule, *decisions_of(trainer)])):
+        return f"pinns.fit(model, ckpt_path={path!r}), and the other arguments as before"
+    return shlex.join(["pinns", "fit", "--ckpt_path", path])
 
 
 def _joined(outcome: Outcome, more: Outcome) -> Outcome:

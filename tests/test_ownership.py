@@ -226,6 +226,12 @@ def test_a_check_is_broken_off(cause):
         fit(model, max_time={"seconds": 2} if cause == "max_time" else None)
 
 
+def test_a_class_from_a_script_is_to_be_resumed_from_python():
+    scripted = type("Scripted", (EndlessCheck,), {"__module__": "__main__"})
+    with pytest.raises(FitError, match=r"Resume with: pinns\.fit\(model, ckpt_path='run.last\.ckpt'\)"):
+        fit(scripted(), max_time={"seconds": 1})
+
+
 def test_a_reader_that_holds_the_checkpoint_only_delays_it(monkeypatch):
     replace, refusals = os.replace, iter([True, True, False, False, False, True, True])
 
