@@ -260,7 +260,10 @@ class Engine(LightningModule):
 
     def validation_step(self, batch: Batch) -> None:
         with torch.inference_mode(False):
-            self.validation_terms = self.objective(batch).terms()
+            self.log_validation(self.objective(batch).terms())
+
+    def log_validation(self, terms: dict[str, float]) -> None:
+        self.validation_terms = terms
         alone = self.trainer.state.fn == "validate"  # in a fit, the Tracking callback does the logging
         self.log("val_loss", self.validation_loss, batch_size=1, logger=alone, sync_dist=True)
 

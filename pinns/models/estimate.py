@@ -163,10 +163,7 @@ class EstimatePINN(PINN):
 
     def validation_step(self, batch: Batch) -> None:
         """No points are fresh, so this only shows the mean squares of the law's error and of the misfit."""
-        self.validation_terms = self.estimation.mean_squares(self.window, self.stage["viscosity"])
-        self.log(
-            "val_loss", self.validation_loss, batch_size=1, logger=self.trainer.state.fn == "validate", sync_dist=True
-        )
+        self.log_validation(self.estimation.mean_squares(self.window, self.stage["viscosity"]))
 
     def prepare(self, stage: Stage) -> Stage:
         if stage["cells"] != self.window.mesh.cells:

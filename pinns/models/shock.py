@@ -255,8 +255,8 @@ class ShockPINN(Estimable, MarchingPINN[Any]):
     def validation_step(self, batch: Batch) -> None:
         if not self.moving:
             return super().validation_step(batch)
-        self.validation_terms = {"relaxation": self.training_loss}  # its Gauss points integrate the residual
-        self.log("val_loss", self.validation_loss, batch_size=1, logger=False, sync_dist=True)
+        require(self.trainer.state.fn == "fit", "the moving form has no loss on fresh points; use `pinns test`")
+        self.log_validation({"relaxation": self.training_loss})  # its Gauss points integrate the residual
 
     def prepare(self, stage: Stage) -> Stage:
         stage = super().prepare(stage)
