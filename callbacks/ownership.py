@@ -26,11 +26,8 @@ class Ownership(Callback):
         if stage != "fit":
             return
         strategy = trainer.strategy
-        supported = isinstance(strategy, SingleDeviceStrategy | DDPStrategy) and not isinstance(
-            strategy, DeepSpeedStrategy
-        )
         require(
-            supported,
+            isinstance(strategy, SingleDeviceStrategy | DDPStrategy) and not isinstance(strategy, DeepSpeedStrategy),
             f"trainer.strategy: {type(strategy).__name__} splits the weights, and every rank needs them all; use ddp",
         )
         # Lightning takes every task of a sweep but the first for a later rank, and would silence its loggers.

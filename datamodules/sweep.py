@@ -23,8 +23,6 @@ class SweepDataModule(Collocation):
         validation_points: Points for the validation loss, on other trains; as many as for training by default.
     """
 
-    serves = TrackPINN
-
     def check_model(self, model: PINN) -> None:
         require(isinstance(model, TrackPINN) and model.sweep, "SweepDataModule serves only a ride by distance")
 

@@ -14,6 +14,7 @@ from pinns.checks import estimate_plots, fitting_plots
 from pinns.checks.law_comparison import Reference
 from pinns.checks.law_readings import by_finite_volumes
 from pinns.checks.outcome import Outcome
+from pinns.checks.uncertainty import facts_of
 from pinns.errors import InputError
 from pinns.io.folders import ESTIMATES
 
@@ -87,16 +88,9 @@ def _describe_functions(bands: Bands, outcome: Outcome) -> None:
 
 
 def _describe_constants(estimation: Estimation, bands: Bands, outcome: Outcome) -> None:
-    covariance, names = bands.of_constants(), list(estimation.constants)
+    covariance, fitted = bands.of_constants(), {name: each.value for name, each in estimation.constants.items()}
     errors = np.sqrt(covariance.diagonal())
-    correlations = (covariance / np.outer(errors, errors)).tolist()
-    outcome.facts |= {
-        "fitted": {name: constant.value for name, constant in estimation.constants.items()},
-        "standard_errors": dict(zip(names, errors.tolist(), strict=True)),
-        "correlations": {
-            name: dict(zip(names, row, strict=True)) for name, row in zip(names, correlations, strict=True)
-        },
-    }
+    outcome.facts |= facts_of(fitted, errors, covariance / np.outer(errors, errors))
     for (name, constant), error in zip(estimation.constants.items(), errors, strict=True):
         outcome.lines.append(f"{name} = {constant.value:.6g} +- {error:.2g}")
         if not AT_BOUND < constant.share[0] < 1 - AT_BOUND:

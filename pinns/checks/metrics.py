@@ -6,22 +6,22 @@ from torchmetrics import Metric
 
 
 class _Integral(Metric):
-    """The integral of a weighted quantity, and that of its weight."""
+    """The mean over the updates of an integral along the line."""
 
     higher_is_better = full_state_update = False
     amount: Tensor
-    weight: Tensor
+    lines: Tensor
 
     def __init__(self, sync_on_compute: bool = False) -> None:
         super().__init__(sync_on_compute=sync_on_compute)
-        for name in ("amount", "weight"):
+        for name in ("amount", "lines"):
             self.add_state(name, torch.zeros((), dtype=torch.float64), dist_reduce_fx="sum")
 
-    def _add(self, amount: Tensor, weight: Tensor | float = 1.0) -> None:
-        self.amount, self.weight = self.amount + amount, self.weight + weight
+    def _add(self, amount: Tensor) -> None:
+        self.amount, self.lines = self.amount + amount, self.lines + 1
 
     def compute(self) -> Tensor:
-        return self.amount / self.weight
+        return self.amount / self.lines
 
 
 class L1Error(_Integral):

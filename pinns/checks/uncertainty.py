@@ -5,6 +5,7 @@ All of it follows from the misfit and from its Jacobian by the constants, whiche
 
 import itertools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,18 +60,23 @@ def describe_unknowns(
             f"the measurements of {' and '.join(unexplained)} are not explained: they lie far from the fit, and not "
             "by noise. Check their units, the other constants and the bounds"
         )
-    outcome.facts = {
-        "fitted": fitted,
-        "standard_errors": dict(zip(names, errors.tolist(), strict=True)),
-        "correlations": {
-            name: dict(zip(names, row.tolist(), strict=True)) for name, row in zip(names, correlations, strict=True)
-        },
+    outcome.facts = facts_of(fitted, errors, correlations) | {
         "undetermined": unseen,
         "misfit": distance,
         "noise": {name: float(np.sqrt(np.mean(misfit[own] ** 2))) for name, own in data.columns.items()},
         "explained": not unexplained,
     }
     return outcome
+
+
+def facts_of(fitted: dict[str, float], errors: np.ndarray, correlations: np.ndarray) -> dict[str, Any]:
+    """For metrics.json."""
+
+    def named(values: list[Any]) -> dict[str, Any]:
+        return dict(zip(fitted, values, strict=True))
+
+    rows = [named(row) for row in correlations.tolist()]
+    return {"fitted": fitted, "standard_errors": named(errors.tolist()), "correlations": named(rows)}
 
 
 def _warnings(data: Measurements, misfit: np.ndarray, unseen: list[str], tolerance: float) -> list[str]:

@@ -8,8 +8,8 @@ from pinns.ansatz.geometry import FamilyGeometry, Geometry
 from pinns.ansatz.surrogate import Size, Surrogate, size_for
 from pinns.errors import InputError, require
 from pinns.models.surrogate import TrackSurrogate
+from pinns.problems.functions import Keep
 from pinns.problems.tracks.problem import RideProblem
-from pinns.problems.tracks.sources import Keep
 from pinns.problems.tracks.track import Track
 
 

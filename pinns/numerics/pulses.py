@@ -8,6 +8,7 @@ import numpy as np
 SAMPLES = 2**18
 SHORT = 0.01  # of the span; a solver's first few steps find anything longer
 FAINT = 1e-6  # of the function's range
+WIDTHS = 10  # of a pulse: the points of a window this long cannot miss it
 MOST = 1000  # more than these are an oscillation, which nothing steps over
 
 
@@ -34,9 +35,9 @@ def find_pulses(function: Callable[[np.ndarray], np.ndarray], end: float) -> lis
     return sorted(pulses) if len(pulses) <= MOST else []
 
 
-def span_that_sees(pulses: list[Pulse], start: float, span: float, widths: float = 10) -> float:
-    """A window that holds a pulse is at most so many of its widths long. A longer one ends before it."""
+def span_that_sees(pulses: list[Pulse], start: float, span: float) -> float:
+    """A window that holds a pulse is at most WIDTHS times as long as it. A longer one ends before it."""
     for peak, width in pulses:
         if start - 2 * width < peak < start + span + 2 * width:
-            span = min(span, max(widths * width, peak - start - widths / 2 * width))
+            span = min(span, max(WIDTHS * width, peak - start - WIDTHS / 2 * width))
     return span

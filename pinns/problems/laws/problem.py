@@ -96,9 +96,6 @@ class Problem:
         found = self.statement.source(self.fence.hold(q), c)
         return torch.stack([found.get(name, 0) + torch.zeros_like(q[0]) for name in self.statement.quantities])
 
-    def primitive(self, q: Tensor, c: Named) -> Tensor:
-        return self.fence.primitive(self.law, q, self.at(c))
-
     def fastest(self, q: Tensor, c: Named) -> float:
         return float(wave_speeds(partial(self.flux, c=c), q).abs().max())
 

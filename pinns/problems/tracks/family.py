@@ -15,8 +15,9 @@ from torch import Tensor
 from pinns.errors import require
 from pinns.numerics.chebyshev import polynomials
 from pinns.problems.constants import Bounds
+from pinns.problems.functions import Keep
 from pinns.problems.tracks.frame import unit
-from pinns.problems.tracks.sources import FIT, Keep, Source, packed, unpacked
+from pinns.problems.tracks.sources import FIT, Source, packed, unpacked
 from pinns.problems.tracks.track import Track
 
 ORDERS = (5, 7, 9, 13, 17, 25, 33)  # members along each constant

@@ -8,10 +8,11 @@ import numpy as np
 from pinns import limits
 from pinns.errors import count, number, one_of, require
 from pinns.problems.constants import Constants
+from pinns.problems.functions import Keep
 from pinns.problems.tracks.family import Family, kept_family
 from pinns.problems.tracks.reading import TrackOptions
 from pinns.problems.tracks.sections import read_sections
-from pinns.problems.tracks.sources import CHECK, Keep, kept_track, make_source
+from pinns.problems.tracks.sources import CHECK, kept_track, make_source
 from pinns.problems.tracks.track import Track
 from pinns.problems.tracks.train import FRICTIONS, Term, Terrain, Train, drag, gravity
 

@@ -1,7 +1,7 @@
 """Tracks from what the user gave: formulas or a file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,12 +15,12 @@ from pinns.io.migrations import even_tracks
 from pinns.io.tables import Heading
 from pinns.numerics.formula import Formula
 from pinns.numerics.landmarks import probes
+from pinns.problems.functions import Keep
 from pinns.problems.tracks.reading import TURNS, TrackOptions
 from pinns.problems.tracks.resampling import DEGREE, Curve, Knots, Resolution, resample
 from pinns.problems.tracks.surveys import fit_survey
 from pinns.problems.tracks.track import Track
 
-Keep = Callable[[str, Callable[[], Any]], Any]  # reads something once; a checkpoint then holds it
 Values = Mapping[str, float]
 
 FIT = Resolution(cells=512, tolerance=1e-11, shortest=1e-6)
