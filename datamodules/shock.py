@@ -26,6 +26,7 @@ class ShockDataModule(Collocation):
     """Points inside the domain, on its edges and, for the classic form, at t = 0.
 
     Each point weighs as much as the area it stands for, so the loss is the same integral however they are drawn.
+    With `layers`, the inside of a shock weighs less in the potential form.
 
     Args:
         points: Points inside. By default their number follows from the problem.
@@ -94,11 +95,11 @@ def _at_layers(model: ShockPINN, sampler: Sampler, lines: int) -> Points:
 
 
 def _candidates(model: ShockPINN, lines: Tensor, quantiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Points [d, n], the length that each stands for, and the size of its residual."""
+    """Points [d, n], the length that each counts for, and the size of its residual."""
     form = model.window
     at, stretch = gather(lambda p: form.state(p, model.scope(p)) / form.scale, lines, 1, form.extent, quantiles)
     residuals = in_chunks(lambda p: torch.cat(list(model.residuals("interior", p).values())), at)
-    return at, stretch, residuals.norm(dim=0)
+    return at, stretch * form.emphasis(at, model.scope(at)), residuals.norm(dim=0)
 
 
 def _times(share: Tensor, crowd: bool) -> tuple[Tensor, Tensor]:

@@ -1,19 +1,17 @@
-"""The deep potential form on many seeds: python scripts/seeds.py [--cases sod toro_3] [--seeds 100 101]
+"""The deep potential form on many seeds: python scripts/seeds.py [--cases sod toro_3] [--seeds 200 201]
 
 Each fit adds a line to the --out file, and one that is there is not made again, so the command can be stopped and
 given again. The table is of the whole file. Seconds are CPU seconds with the check, without start-up or TensorBoard.
 """
 
 import argparse
-import contextlib
-import io
 import json
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import quietly
 from lightning.pytorch import seed_everything
 
 import pinns
@@ -45,12 +43,7 @@ def arguments(case: str) -> dict[str, Any]:
 def fit(case: str, seed: int) -> dict[str, Any]:
     seed_everything(seed, verbose=False)
     began = time.process_time()
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        with contextlib.suppress(pinns.FitError):
-            pinns.fit(pinns.ShockPINN(**arguments(case)), folder, enable_progress_bar=False, logger=False)
-        found = json.loads(Path(folder, "metrics.json").read_text())
-    if found["status"] == "interrupted":
-        raise SystemExit("interrupted")
+    found = quietly.fit(pinns.ShockPINN(**arguments(case)))
     error = found["error"] if case in TORO else found["errors"].get("l1")
     record = {"case": case, "seed": seed, "error": error or float("inf"), "seconds": time.process_time() - began}
     return record | {key: found[key] for key in ("status", "steps", "retries")}
@@ -70,7 +63,7 @@ def report(records: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 120))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(200, 220))
     parser.add_argument("--out", type=Path, default=Path("runs/seeds.jsonl"))
     given = parser.parse_args()
     given.out.parent.mkdir(parents=True, exist_ok=True)

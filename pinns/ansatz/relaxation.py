@@ -111,6 +111,10 @@ class Relaxation(Window):
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
         raise NotImplementedError
 
+    def emphasis(self, points: Tensor, c: Named) -> Tensor:
+        """The share [n] of its weight that the squared residual keeps at each point."""
+        return torch.ones_like(points[0])
+
     def flux(self, q: Tensor, c: Named) -> Tensor:
         return self.problem.law.flux(self.scales.fence.hold(q), c)
 
