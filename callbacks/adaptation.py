@@ -19,6 +19,7 @@ LEAST_STRICTER, MOST_STRICTER = 3.0, 300.0  # from one march to the next
 BLOW_UP = 5  # times a variable's usual size
 ATTEMPTS = 30  # at one window
 FREE_ATTEMPTS = 12  # after these no cell is widened, so that the meshes cannot go round in a circle
+NEARLY_FULL = 0.9  # of the most cells along an axis
 HALVINGS = 3  # of all cells, for a fit that is smooth and yet does not balance its equations
 SETTLED = 0.03  # of the aim: what the optimiser may leave undone
 WILD = 3e-2  # with such an error in time, a fit is no guide to the next
@@ -26,7 +27,8 @@ IMBALANCE, MOST_IMBALANCE = 300, 1e-2  # times the aim, since derivatives are le
 RESCALE = 100  # a variable that turns out this many times larger or smaller than foreseen was weighted wrongly
 SHORTEST, SHORTEST_FOR_ODE, ROUNDING = 1e-9, 1e-24, 1e-12  # a window: of the span of time; and of the time itself
 SHORTEST_FOR_NETWORK = 1 / 16
-LENGTHS = 4  # a window spans at most this many of the times in which the data change
+EASY = 2  # moves of the optimiser
+MORE_STEPS = 4  # times as many steps in time, after a window that was easy
 HOPELESS = 100  # times the aim
 POOR_WINDOWS = 3  # in a row, after which the fit gives up
 LOOK_BACK = 100  # windows over which the pace of the march is judged
@@ -73,7 +75,7 @@ class Adaptation(Continuation):
         start, end = model.window.start, model.window.end
         if model.problem.time is None or end - start <= _shortest(model):
             return None
-        return self._stage(model, start, start + (end - start) / 8, Mesh.SAME)
+        return self._eased(model, 1 / 8)
 
     def retreat(self, model: EquationPINN) -> Stage | None:
         return replace(model.stage, interval=(model.window.start, model.window.start))
@@ -86,13 +88,38 @@ class Adaptation(Continuation):
     def _first(self, model: EquationPINN, march: int, rigour: float) -> Stage:
         self.state.update(poor=0, halvings=0, limited=False)
         parameters = {"march": march, "rigour": rigour, "attempt": 1, "mesh": int(Mesh.SAME)}
-        interval = model.t_start, _end(model, model.t_start, math.inf)
+        is_steady = model.problem.time is None
+        interval = model.t_start, model.t_end if is_steady else model.mesher.steps(model.t_start, math.inf, 1)[-1]
         return Stage(parameters, interval, target=_target(model, interval) * (model.rigour / rigour) ** 2)
 
-    def _stage(self, model: EquationPINN, start: float, end: float, mesh: Mesh) -> Stage:
+    def _stage(self, model: EquationPINN, start: float, end: float, mesh: Mesh, **steps: float) -> Stage:
         attempt = 1 if start == model.window.end else model.stage["attempt"] + 1
-        parameters = {**model.stage, "attempt": attempt, "mesh": int(mesh)}
+        kept = {name: value for name, value in model.stage.items() if name not in ("length", "steps")}
+        parameters = {**kept, **steps, "attempt": attempt, "mesh": int(mesh)}
         return Stage(parameters, (start, end), target=_target(model, (start, end)))
+
+    def _stepped(self, model: EquationPINN, start: float, length: float, count: int, mesh: Mesh) -> Stage:
+        edges = model.mesher.steps(start, length, count)
+        steps = {"length": length, "steps": len(edges) - 1} if len(edges) > 2 else {}
+        return self._stage(model, start, edges[-1], mesh, **steps)
+
+    def _repeated(self, model: EquationPINN, mesh: Mesh) -> Stage:
+        return model.stage.changed(attempt=model.stage["attempt"] + 1, mesh=int(mesh))
+
+    def _shortened(self, model: EquationPINN, share: float, mesh: Mesh) -> Stage:
+        """With shorter steps, and fewer: the trouble may lie in just a few of them."""
+        start, time = model.window.start, model.window.axes[model.clock]
+        length = _step(model, max(share, 0.1))
+        if time.cells == 1:
+            return self._stage(model, start, start + length, mesh)
+        return self._stepped(model, start, length, time.cells // 2, mesh)
+
+    def _eased(self, model: EquationPINN, share: float) -> Stage:
+        """After Newton's method went astray: this share of the steps, or of the only one, from a fresh guess."""
+        time = model.window.axes[model.clock]
+        if time.cells == 1:
+            return self._shortened(model, share, Mesh.SAME)
+        return self._stepped(model, time.low, model.stage["length"], math.ceil(share * time.cells), Mesh.SAME)
 
     def _stricter(self, model: EquationPINN) -> float | None:
         """A window's estimate cannot tell how far its error will grow later on. Two marches that agree can."""
@@ -124,30 +151,31 @@ class Adaptation(Continuation):
             return None
         if model.network:
             halve = can_shorten and estimate.imbalance > 3 * aim
-            return self._stage(model, start, (start + end) / 2, Mesh.SAME) if halve else None
+            return self._shortened(model, 0.5, Mesh.SAME) if halve else None
         unsettled = isinstance(model.phase.stepper, SplineStepper) and model.progress.phase_step >= model.phase.steps
         is_wild = in_time > max(WILD, aim) or (estimate.imbalance > WILD and not _is_balanced(model))
         if can_shorten and (is_wild or unsettled) and (in_time > in_space or attempt == 1):
-            return self._stage(model, start, _shortened(model, 0.1 if is_wild else 0.25), Mesh.SAME)
+            return self._eased(model, 0.1 if is_wild else 0.25)
         mesh = Mesh.ADAPTED if attempt < FREE_ATTEMPTS else Mesh.NARROWED
         narrows = in_space > aim and _can_narrow(model, mesh)
         # Cells that are too wide cause errors in time too, which shorter windows would not mend.
         if can_shorten and in_time > max(aim, in_space / 3 if narrows else in_space):
-            return self._stage(model, start, _shortened(model, min(_stretch(model), 0.7)), mesh)
+            return self._shortened(model, min(_stretch(model), 0.7), mesh)
         if narrows or (attempt < FREE_ATTEMPTS and _was_misjudged(model)) or (unsettled and attempt <= HALVINGS):
-            return self._stage(model, start, end, mesh)
+            return self._repeated(model, mesh)
         if not _is_balanced(model) and in_space <= aim and self.state["halvings"] < HALVINGS:
             self.state["halvings"] += 1
-            return self._stage(model, start, _shortened(model, 0.25) if can_shorten else end, Mesh.HALVED)
+            return self._shortened(model, 0.25, Mesh.HALVED) if can_shorten else self._repeated(model, Mesh.HALVED)
         return None
 
     def _next(self, model: EquationPINN) -> Stage:
         window = model.window
         self.state["halvings"] = 0
         stretch = min(max(_stretch(model), 0.7), 3 if model.stage["attempt"] == 1 else 1.5)
-        length = (window.end - window.start) * (1 if model.network else stretch)
-        end = _end(model, window.end, max(length, _shortest(model)))
-        return self._stage(model, window.end, end, Mesh.SAME if model.network else Mesh.ADAPTED)
+        length = _step(model, 1 if model.network else stretch)
+        was_easy = model.stage["attempt"] == 1 and (model.network or model.progress.phase_step <= EASY)
+        steps = min((MORE_STEPS if was_easy else 1) * window.axes[model.clock].cells, model.mesher.most_steps(window))
+        return self._stepped(model, window.end, length, steps, Mesh.SAME if model.network else Mesh.ADAPTED)
 
     def _gives_up(self, model: EquationPINN) -> bool:
         if model.progress.note:
@@ -209,6 +237,8 @@ def _errors(model: EquationPINN) -> tuple[float, float]:
     """The estimated errors that come from the window's length, and from its cells."""
     totals = np.nan_to_num(_estimate(model).totals, nan=1.0).tolist()
     in_time = 0.0 if model.problem.time is None else totals.pop(model.problem.time)
+    if model.problem.time is not None and not totals:  # an ODE hands on the error of its worst step
+        in_time = float(np.nan_to_num(_estimate(model).cells[0], nan=1.0).max())
     return in_time, max(totals, default=0.0)
 
 
@@ -229,16 +259,23 @@ def _can_narrow(model: EquationPINN, mesh: Mesh) -> bool:
     window, estimate = model.window, _estimate(model)
     k = max(model.mesher.space, key=lambda k: estimate.totals[k])
     old, new = window.axes[k], model.mesher.axes(window, (window.start, window.end), mesh)[k]
+    if mesh == Mesh.NARROWED and old.cells - len(old.joints) > NEARLY_FULL * limits.CELLS:
+        return False  # cells would only be shifted to and fro
     worst = np.argmax(np.square(estimate.cells[k]) * old.widths)
     counts = np.interp(old.edges[worst : worst + 2], new.edges, np.arange(new.cells + 1))
     return bool(counts[1] - counts[0] > 1.1)
 
 
 def _stretch(model: EquationPINN) -> float:
-    """How many times as long the window could have been."""
+    """How many times as long the window's steps could have been."""
     window, (in_time, in_space) = model.window, _errors(model)
     allowed = max(MARGIN * model.mesher.aim((window.start, window.end)), in_space / 3)
-    return (allowed / (in_time + 1e-300)) ** (1 / (window.axes[model.clock].degree - 2))
+    return (allowed / (in_time + 1e-300)) ** (1 / max(window.axes[model.clock].degree - 2, 2))
+
+
+def _step(model: EquationPINN, times: float) -> float:
+    """So many times the window's longest step."""
+    return max(times * float(model.window.axes[model.clock].widths.max()), _shortest(model))
 
 
 def _shortest(model: EquationPINN) -> float:
@@ -246,20 +283,3 @@ def _shortest(model: EquationPINN) -> float:
     if model.network:
         return SHORTEST_FOR_NETWORK * span
     return max((SHORTEST_FOR_ODE if len(model.domain) == 1 else SHORTEST) * span, ROUNDING * abs(model.window.start))
-
-
-def _shortened(model: EquationPINN, share: float) -> float:
-    window = model.window
-    return window.start + max((window.end - window.start) * max(share, 0.1), _shortest(model))
-
-
-def _end(model: EquationPINN, start: float, length: float) -> float:
-    """Of a window of about this length that misses nothing in the data, and leaves no sliver."""
-    if model.problem.time is None:
-        return model.t_end
-    features = model.problem.features[model.clock]
-    stop = min([model.t_end, *features.breaks[features.breaks > start]])
-    length = min(length, features.reach(start, LENGTHS) - start)
-    if stop - start <= 1.1 * length:
-        return float(stop)
-    return start + min(length, (stop - start) / 2)

@@ -211,6 +211,59 @@ def test_a_conductivity_from_a_table():
     assert pinns.load("run")(0.5)[0, 0] == pytest.approx(0.5 / (0.5 + math.log(3) / 4), rel=1e-5)
 
 
+def noisy_table(coordinate, end, rows, noise):
+    """Of a function f, at uneven places."""
+    dice = np.random.default_rng(1)
+    places = np.linspace(0, end, rows) + np.r_[0, dice.uniform(-0.3, 0.3, rows - 2), 0] * end / rows
+    values = 2 + np.sin(5 * places) + dice.normal(0, noise, rows)
+    np.savetxt("f.csv", np.c_[places, values], delimiter=",", header=f"{coordinate},f", comments="")
+    return places, values
+
+
+def response(rates, times, forcing):
+    """The exact y [rates, times] of y' = forcing - rate*y from zero, where the forcing is a broken line."""
+    found = [0 * rates]
+    for gap, first, slope in zip(np.diff(times), forcing, np.diff(forcing) / np.diff(times), strict=False):
+        lasting = (first - slope / rates) / rates
+        found.append(lasting + slope * gap / rates + (found[-1] - lasting) * np.exp(-rates * gap))
+    return np.transpose(found)
+
+
+@pytest.mark.parametrize("equation", ["u' + 30*u = f", "u'' + 30*u' = f'"])
+def test_an_ode_under_a_long_noisy_log(equation):
+    t, f = noisy_table("t", 3, 600, 0.5)
+    start = ["u = 0", f"u' = {f[0]}"][: 1 + ("''" in equation)]
+    solution, found = fit(one({"t": [0, 3]}, equation, {"t = 0": start}, functions={"f": "f.csv"}))
+    np.testing.assert_allclose(solution(t)[:, 0], response(np.array([30.0]), t, f)[0], atol=1e-6)
+    assert found["error"] < 1e-5 and found["windows"] < 10
+
+
+def test_a_flux_of_heat_from_a_noisy_log():
+    t, f = noisy_table("t", 1, 150, 0.5)
+    conditions = {"t = 0": ["u = 0"], "x = 0": ["-u_x = f"], "x = 1": ["u = 0"]}
+    solution, found = fit(one({"t": [0, 1], "x": [0, 1]}, "u_t = u_xx", conditions, functions={"f": "f.csv"}))
+    waves = (np.arange(2000) + 0.5) * math.pi
+    np.testing.assert_allclose(solution(t, 0.1)[:, 0], 2 * np.cos(0.1 * waves) @ response(waves**2, t, f), atol=3e-4)
+    assert found["error"] < 1e-4 and found["windows"] < 30
+
+
+def test_a_conductivity_from_a_noisy_table():
+    x, f = noisy_table("x", 1, 500, 0.1)
+    ends = {"x = 0": ["u = 0"], "x = 1": ["u = 1"]}
+    solution, found = fit(one({"x": [0, 1]}, "diff(f*u_x, x) = 0", ends, functions={"f": "f.csv"}))
+    resistance = np.r_[0, np.cumsum(np.diff(x) * np.diff(np.log(f)) / np.diff(f))]
+    np.testing.assert_allclose(solution(x)[:, 0], resistance / resistance[-1], atol=1e-4)
+    assert found["error"] < 1e-4
+
+
+def test_a_noisy_start_between_insulated_ends():
+    x, f = noisy_table("x", 1, 60, 0.1)
+    conditions = {"t = 0": ["u = f"]} | walls({"x": [0, 1]}, "u_x = 0")
+    solution, found = fit(one({"t": [0, 2], "x": [0, 1]}, "u_t = u_xx", conditions, functions={"f": "f.csv"}))
+    assert solution(2, 0.3)[0, 0] == pytest.approx(np.trapezoid(f, x), rel=1e-4)
+    assert len(found["stages"]) < 50
+
+
 def test_a_problem_without_a_solution_is_not_passed():
     with pytest.raises(pinns.FitError, match="may be no solution"):
         fit(one({"x": [0, 1]}, "u_xx + 5*exp(u) = 0", {"x = 0": ["u = 0"], "x = 1": ["u = 0"]}))

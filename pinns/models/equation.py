@@ -32,8 +32,9 @@ from pinns.training.steppers.splines import LEAST_DAMPING, SplineStepper
 
 # A window aims this far below the tolerance, since errors add up and grow. With few coordinates that costs little.
 SAFETY = {1: 300, 2: 15, 3: 3}
+LOW_DEGREE_EASE = 10  # steps between the rows of a table have a low degree, at which the estimate is far too high
 ROUGH_ACCURACY = 1e-5  # of a trial in the search for unknown constants
-STEPS_IN_TIME = 10  # a window that needs more is better cut short
+MOVES = 10  # of the optimiser: a window that needs more is better cut short
 
 
 class EquationPINN(MarchingPINN[Field]):
@@ -110,7 +111,7 @@ class EquationPINN(MarchingPINN[Field]):
         self.restart()
         self.clock = self.problem.time or 0  # the axis of the windows; a problem with no time has one window
         if phases is None and not network and self.problem.time is not None:
-            self.phases = (Phase.of({"optimizer": SplineStepper.name, "steps": STEPS_IN_TIME}),)
+            self.phases = (Phase.of({"optimizer": SplineStepper.name, "steps": MOVES}),)
         self.t_start, self.t_end = self.system.box[self.clock]
 
     def restart(self) -> None:
@@ -165,6 +166,8 @@ class EquationPINN(MarchingPINN[Field]):
         accuracy = self.tolerance / (SAFETY[len(self.domain)] * self.rigour)
         if self.inverse:  # the search takes differences between marches
             accuracy = ROUGH_ACCURACY if self.progress.rough else min(accuracy, ROUGH_ACCURACY / 10)
+        if self.problem.has_steps and len(self.domain) > 1:
+            accuracy *= LOW_DEGREE_EASE
         return Mesher(self.problem, accuracy, variant=self.march == 0)
 
     @torch.no_grad()
@@ -179,14 +182,17 @@ class EquationPINN(MarchingPINN[Field]):
         if start == end:  # the fit gives up on this window
             last.end = end
         elif start == last.end:
-            self.timeline.append(self._begun(stage.interval, mesh, last if last.end > last.start else None, None))
+            self.timeline.append(self._begun(stage, mesh, last if last.end > last.start else None, None))
         else:
-            self.timeline.current = self._begun(stage.interval, mesh, self.before, None if mesh == Mesh.SAME else last)
+            self.timeline.current = self._begun(stage, mesh, self.before, None if mesh == Mesh.SAME else last)
         self.progress.damping = self.first_damping
         return super().prepare(stage)
 
-    def _begun(self, interval: tuple[float, float], mesh: Mesh, before: Field | None, draft: Field | None) -> Field:
+    def _begun(self, stage: Stage, mesh: Mesh, before: Field | None, draft: Field | None) -> Field:
+        interval = stage.interval
+        assert interval is not None
         axes = self.mesher.axes(self.window, interval, mesh)
+        axes = self.mesher.stepped(axes, stage.get("length", math.inf), int(stage.get("steps", 1)))
         field = new_field(self.problem, interval, axes, self.network, before, draft, last=self.window)
         return self.ranks.agree(field).to(self.device)
 

@@ -39,7 +39,7 @@ class Axis:
         repeats = np.where(np.isin(self.edges[:-1], joints), degree - smoothness, 1)
         knots, firsts = np.repeat(self.edges[:-1], repeats), repeats.cumsum() - 1
         self.size = len(knots) if periodic else len(knots) + degree
-        self._edges, self._firsts = torch.from_numpy(self.edges), torch.from_numpy(firsts)
+        self._knots, self._edges, self._firsts = knots, torch.from_numpy(self.edges), torch.from_numpy(firsts)
         self._pieces = torch.from_numpy(self._polynomials(knots, firsts))
 
     def settings(self) -> dict[str, Any]:
@@ -88,6 +88,15 @@ class Axis:
             rows.append(torch.nn.functional.pad(slopes, (1, 0)))
         return torch.stack(rows, 1) @ on_device_of(x, self._pieces)[cell]
 
+    def power(self, order: int) -> np.ndarray:
+        """The weights of (x - low)**order, by Marsden's identity: the mean product of so many of a spline's knots."""
+        knots = np.r_[[self.low] * (self.degree - 1), self._knots, [self.high] * self.degree] - self.low
+        sums = np.zeros((order + 1, self.size))
+        sums[0] = 1
+        for k in range(self.degree):
+            sums[1:] += sums[:-1] * knots[k : k + self.size]
+        return sums[order] / math.comb(self.degree, order)
+
     def smooth_width(self, x: Tensor) -> Tensor:
         """The width of the cells near x, without steps."""
         cell = self.cell_of(x)
@@ -106,17 +115,21 @@ class Axis:
 
     def quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Gauss's points, `count` in each cell, and their weights, which sum to one."""
-        nodes, weights = gauss_legendre(count)
-        x = self.edges[:-1, None] + self.widths[:, None] * (nodes + 1) / 2
-        return x.ravel(), (self.widths[:, None] * weights).ravel() / (2 * (self.high - self.low))
+        return self._in_cells(*gauss_legendre(count))
 
     def radau(self) -> tuple[np.ndarray, np.ndarray]:
-        """The same for one cell: `degree` points, of which the last is all but on its high end."""
+        """The same with `degree` points in each cell, of which the last is all but on its high end."""
         from scipy.special import roots_jacobi
 
         nodes, weights = roots_jacobi(self.degree - 1, 1, 0)
-        shares = np.r_[(nodes + 1) / 2, 1 - 1e-10]  # the data may jump on the end itself
-        return self.low + (self.high - self.low) * shares, np.r_[weights / (1 - nodes), 2 / self.degree**2] / 2
+        x, weights = self._in_cells(np.r_[nodes, 1 - 2e-10], np.r_[weights / (1 - nodes), 2 / self.degree**2])
+        before_end = np.nextafter(self.edges[1:], -np.inf)  # the data may jump on the end itself
+        return np.minimum(x, before_end.repeat(self.degree)), weights
+
+    def _in_cells(self, nodes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A rule for [-1, 1], in each cell."""
+        x = self.edges[:-1, None] + self.widths[:, None] * (nodes + 1) / 2
+        return x.ravel(), (self.widths[:, None] * weights).ravel() / (2 * (self.high - self.low))
 
     @cached_property
     def exact_quadrature(self) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 That solver needs smooth rates, and conditions on its two ends. So the domain is cut at each jump in the data and at
 each inner condition, and the pieces are solved side by side on [0, 1]. Its tolerance is partly absolute, so it gets the
-state in units of its size.
+state in units of its size. A long table has too many jumps for that, and gets a pair of nodes astride each.
 """
 
 from collections.abc import Iterator
@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from pinns.problems.equations.problem import Grid, Problem
-from pinns.references.explicit import Explicit
+from pinns.references.explicit import INSIDE, Explicit
 
 OFF_AXIS = 1e-6  # of the span: how far the solver stays from an end at which the equations are singular
-INSIDE = 1e-10  # of a piece: data that jump at its ends are taken this far within it
-MOST_PIECES = 25
-MOST_NODES = 20_000
+ASTRIDE = 1e-8  # of a piece: two nodes lie this far to either side of a jump within it
+MOST_NODES, NODES_PER_BREAK = 20_000, 4
+OUT_OF_NODES = 1  # the status with which solve_bvp then returns
+NEAR = 1e-2  # a mean relative residual that shows that Newton's method has converged
 ROUGH, GRADUALLY = 1e-3, np.geomspace(1e-3, 1, 12).tolist()
 TOLERANCES = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 
@@ -33,12 +34,19 @@ def solutions(problem: Problem, grid: Grid, tolerance: float) -> Iterator[np.nda
     pieces = Pieces(problem)
     solved = pieces.solve(*pieces.first_guess(), ROUGH) or _gradually(pieces)
     for tol in TOLERANCES:
-        solved = solved and pieces.solve(solved.x, pieces.state(solved.y), tol)
         if not solved:
+            return
+        own = _halved(solved.x) if len(pieces.inner_jumps) else solved.x
+        if not (solved := pieces.solve(own, pieces.state(solved.sol(own)), tol)):
             return
         piece = (np.searchsorted(pieces.cuts, grid[0]) - 1).clip(0, len(pieces.spans) - 1)
         on_grid = pieces.state(solved.sol((grid[0] - pieces.cuts[piece]) / pieces.spans[piece, 0]))
         yield pieces.explicit.values(grid[0], on_grid[:, piece, np.arange(len(piece))])
+
+
+def _halved(own: np.ndarray) -> np.ndarray:
+    middles = (own[1:] + own[:-1]) / 2
+    return np.union1d(own, middles[np.diff(own) > 4 * ASTRIDE])
 
 
 def _gradually(pieces: "Pieces") -> Any:
@@ -58,9 +66,10 @@ class Pieces:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.explicit, self.conditions = problem, Explicit(problem, 0), problem.posing.conditions
-        ends, breaks = np.array(problem.box[0]), problem.features[0].breaks
+        ends, features = np.array(problem.box[0]), problem.features[0]
         places = [each.place[0] for each in self.conditions]
-        self.cuts = np.unique([*ends, *places, *(breaks if len(breaks) < MOST_PIECES else [])])
+        self.cuts = np.unique([*ends, *places, *([] if features.is_rough else features.breaks)])
+        self.inner_jumps = features.jumps if features.is_rough else np.array([])
         trial = self.explicit.rates(self.explicit.along(ends, np.ones((len(self.explicit.lower), 2))))
         self.singular = ~np.isfinite(trial).all(0)
         self.cuts[[0, -1]] += OFF_AXIS * np.ptp(ends) * self.singular * [1, -1]
@@ -69,6 +78,9 @@ class Pieces:
 
     def places(self, own: np.ndarray) -> np.ndarray:
         return self.cuts[:-1, None] + self.spans * own.clip(INSIDE, 1 - INSIDE)
+
+    def _own(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, self.cuts, np.arange(len(self.cuts))) % 1
 
     def state(self, z: np.ndarray) -> np.ndarray:
         return z.reshape(len(self.units), len(self.spans), -1) * self.units
@@ -93,9 +105,13 @@ class Pieces:
         def misfits(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
             return (self.misfits(starts, ends) - allowed) / np.where(sizes > 0, sizes, 1)
 
+        # The solver would refine at a jump for ever. So it keeps our nodes, and its residual counts in the mean.
+        keeps_nodes = len(self.inner_jumps) > 0
+        most = len(own) if keeps_nodes else MOST_NODES + NODES_PER_BREAK * len(self.problem.features[0].breaks)
         with np.errstate(all="ignore"):
-            solved = solve_bvp(self.rates, misfits, own, z, tol=tol, max_nodes=MOST_NODES)
-        return solved if solved.success else None
+            solved = solve_bvp(self.rates, misfits, own, z, tol=tol, max_nodes=most)
+        is_near = keeps_nodes and solved.status == OUT_OF_NODES and solved.rms_residuals @ np.diff(solved.x) < NEAR
+        return solved if solved.success or is_near else None
 
     def rates(self, own: np.ndarray, z: np.ndarray) -> np.ndarray:
         y = self.state(z)
@@ -111,9 +127,11 @@ class Pieces:
 
     def first_guess(self) -> tuple[np.ndarray, np.ndarray]:
         """Nodes in [0, 1], and straight lines between the values that the conditions give."""
-        marks = np.interp(self.problem.features[0].marks, self.cuts, np.arange(len(self.cuts))) % 1
+        features = self.problem.features[0]
+        marks = self._own(np.r_[features.marks, np.setdiff1d(features.breaks, features.jumps)])
+        astride = (self._own(self.inner_jumps) + np.array([[-ASTRIDE], [ASTRIDE]])).clip(0, 1)
         near_axis = [abs(end - np.geomspace(OFF_AXIS, 0.009, 40)) for end in np.flatnonzero(self.singular)]
-        own = np.unique(np.concatenate([np.linspace(0, 1, 101), marks, *near_axis]).round(9))
+        own = np.unique(np.concatenate([np.linspace(0, 1, 101), marks, *astride, *near_axis]).round(9))
         y = np.zeros((len(self.units), len(self.spans), len(own)))
         for row, symbol in enumerate(self.explicit.lower):
             given = {}

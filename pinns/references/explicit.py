@@ -8,6 +8,7 @@ from pinns.problems.equations.algebra import Symbol
 from pinns.problems.equations.problem import Problem
 
 State = dict[Symbol, np.ndarray]
+INSIDE = 1e-10  # of a span: data that jump at its ends are taken this far within it
 LENGTHS = 10  # between two stops lie at most this many of the times in which the data change
 
 
@@ -27,15 +28,15 @@ class Explicit:
         ]
 
     def completed(self, coordinates: Sequence[np.ndarray], state: State) -> State:
-        """With the highest derivatives. All arrays are [n]."""
-        size, zero = len(self.highest), np.zeros(len(coordinates[0]))
+        """With the highest derivatives. All arrays have one shape."""
+        size, zero = len(self.highest), np.zeros(coordinates[0].shape)
         scope = self.problem.scope(coordinates, state | dict.fromkeys(self.highest, zero))
-        matrix, rest = np.zeros((len(zero), size, size)), np.zeros((len(zero), size))
+        matrix, rest = np.zeros((*zero.shape, size, size)), np.zeros((*zero.shape, size))
         for row, column, name in self._entries:  # with i in its place, its coefficient is the imaginary part
             found = self.system.equations[row].residual(scope | {name: zero + 1j})
-            matrix[:, row, column], rest[:, row] = found.imag, found.real
-        highest = -rest / matrix[:, 0] if size == 1 else np.linalg.solve(matrix, -rest[..., None])[..., 0]
-        return state | dict(zip(self.highest, highest.T, strict=True))
+            matrix[..., row, column], rest[..., row] = found.imag, found.real
+        highest = -rest / matrix[..., 0] if size == 1 else np.linalg.solve(matrix, -rest[..., None])[..., 0]
+        return state | {symbol: highest[..., k] for k, symbol in enumerate(self.highest)}
 
     @np.errstate(all="ignore")
     def along(self, x: np.ndarray, y: np.ndarray) -> State:
@@ -84,5 +85,5 @@ def stops_in_time(problem: Problem, end: float) -> list[float]:
 
 def inside(t: float, span: tuple[float, float]) -> float:
     """A time just within a span, so that data which jump at its ends are taken on the right side."""
-    margin = 1e-10 * (span[1] - span[0])
+    margin = INSIDE * (span[1] - span[0])
     return min(max(t, span[0] + margin), span[1] - margin)

@@ -1,4 +1,4 @@
-"""The method of lines for an evolution in one space dimension: finite differences of high order, and SciPy's Radau."""
+"""The method of lines for an evolution in one space dimension: finite differences of high order, and Radau's method."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from pinns.problems.equations.algebra import Symbol
 from pinns.problems.equations.problem import Grid, Problem, restricted
 from pinns.problems.equations.system import Relation
 from pinns.references.explicit import Explicit, State, inside, stops_in_time
+from pinns.references.radau import Radau
 
 STENCIL = 9  # nodes, for derivatives up to the second
 NODES = [64 * 2**k for k in range(8)]
@@ -21,6 +22,7 @@ RELAXATION = 1e14  # per span of time: how fast an outer node takes the value th
 OF_VALUES, OF_RATES = 0.1, 10  # of their sizes: below these, errors count as absolute. Only the values are judged
 NUDGE = 1e-7  # of a value, for the Jacobian
 WORK = 3e7  # nodes times evaluations, on one grid; an evaluation counts as at least 1000 nodes
+WORK_PER_BREAK = 3e4  # more, for each corner of a table in time
 
 
 class TooMuchWork(Exception):
@@ -64,6 +66,8 @@ class Lines:
         self.problem, self.time, self.space = problem, problem.time, 1 - problem.time
         self.explicit, self.periodic = Explicit(problem, self.time), problem.periodic[self.space]
         self.x, self.work = self._nodes(cells), 0
+        self.features = problem.features[self.time]
+        self.most_work = WORK + WORK_PER_BREAK * len(self.features.breaks)
         self.edges = [each for each in problem.posing.conditions if not problem.is_start(each)]
         used = {symbol for each in (*problem.system.equations, *self.edges) for symbol in each.symbols}
         self.symbols = [symbol for symbol in used if self.space in symbol.by]
@@ -114,13 +118,14 @@ class Lines:
             held.append(next(entry for entry in entries if entry not in held))
         return held
 
-    def _state(self, t: float, y: np.ndarray) -> tuple[list[np.ndarray], State]:
-        state = dict(zip(self.explicit.lower, y.reshape(-1, len(self.x)), strict=True))
+    def _state(self, t: float | np.ndarray, y: np.ndarray) -> tuple[list[np.ndarray], State]:
+        """At one time, or at several: y [entries, times]."""
+        state = dict(zip(self.explicit.lower, y.reshape(-1, len(self.x), *y.shape[1:]), strict=True))
         for symbol in self.symbols:
             values = state[Symbol(symbol.of, (self.time,) * symbol.by.count(self.time))]
             state[symbol] = self.slopes[symbol.by.count(self.space)] @ (values - values[0])
-        times = np.full(len(self.x), t)
-        return [self.x, times] if self.time else [times, self.x], state
+        x, times = np.add.outer(self.x, 0 * t), np.add.outer(0 * self.x, t)
+        return [x, times] if self.time else [times, x], state
 
     def _misfits(self, coordinates: list[np.ndarray], state: State) -> np.ndarray:
         found = []
@@ -133,15 +138,16 @@ class Lines:
     def _free_rates(self, coordinates: list[np.ndarray], state: State) -> np.ndarray:
         rates = self.explicit.rates(self.explicit.completed(coordinates, state))
         rates[:, [0, -1]] = np.nan_to_num(rates[:, [0, -1]], nan=0, posinf=0, neginf=0)  # as 1/r on an axis
-        return rates.ravel()
+        return rates.reshape(-1, *rates.shape[2:])
 
-    def _rates(self, span: tuple[float, float], t: float, y: np.ndarray) -> np.ndarray:
+    def _rates(self, t: float | np.ndarray, y: np.ndarray) -> np.ndarray:
         self.work += max(len(y), 1000)
-        if self.work > WORK:
+        if self.work > self.most_work:
             raise TooMuchWork
-        coordinates, state = self._state(inside(t, span), y)
+        coordinates, state = self._state(t, y)
         rates = self._free_rates(coordinates, state)
-        rates[self.held] = self.relaxation * self.pull @ self._misfits(coordinates, state)
+        if self.held:
+            rates[self.held] = self.relaxation * self.pull @ self._misfits(coordinates, state)
         return rates
 
     def _by_state(self, function: Callable[..., np.ndarray], nodes: np.ndarray, t: float, y: np.ndarray) -> Any:
@@ -157,8 +163,8 @@ class Lines:
     def _edge_jacobian(self, t: float, y: np.ndarray) -> Any:
         return self._by_state(self._misfits, np.array([self._end(edge) for edge in self.edges], dtype=int), t, y)
 
-    def _jacobian(self, span: tuple[float, float], t: float, y: np.ndarray) -> Any:
-        entries, t = np.arange(len(y)), inside(t, span)
+    def _jacobian(self, t: float, y: np.ndarray) -> Any:
+        entries = np.arange(len(y))
         free = self._by_state(self._free_rates, entries % len(self.x), t, y)
         if not self.held:
             return free
@@ -173,8 +179,8 @@ class Lines:
             return self.problem.on_grid(formula, restricted([x, x], {self.time: start})).flatten()
 
         values = at(self.x)
-        for jump in self.problem.first_features[self.space].breaks:  # the node beside it gets its cell's mean
-            k = int(np.abs(self.x - jump).argmin().clip(1, len(self.x) - 2))
+        beside = np.searchsorted((self.x[1:] + self.x[:-1]) / 2, self.problem.first_features[self.space].breaks)
+        for k in np.unique(beside.clip(1, len(self.x) - 2)):  # a node beside a break gets its cell's mean
             values[k] = at(np.linspace(self.x[k - 1 : k + 1].mean(), self.x[k : k + 2].mean(), 4096)).mean()
         return values
 
@@ -200,19 +206,31 @@ class Lines:
 
     def _path(self, start: np.ndarray, times: np.ndarray, rtol: float, sizes: np.ndarray) -> np.ndarray:
         """The state [entries, times]. Below the size of its row, an entry's error counts as absolute."""
-        from scipy.integrate import solve_ivp
-
-        y, atol, parts = start.flatten(), rtol * np.repeat(sizes, len(self.x)), []
-        for span in pairwise(stops_in_time(self.problem, times[-1])):
+        y, sizes, parts = start.flatten(), np.repeat(sizes, len(self.x)), []
+        stops = restarts = np.array(stops_in_time(self.problem, times[-1]))
+        solve: Callable[..., np.ndarray] = partial(self._by_scipy, rtol, sizes)
+        if self.features.is_rough:
+            solve = Radau(self._rates, self._jacobian, rtol, sizes).solve
+            restarts = np.r_[stops[0], np.intersect1d(stops[:-1], self.features.jumps), stops[-1]]
+        for span in pairwise(restarts):
             self._hold(inside(span[0], span), y)
             wanted = times[(times > span[0]) & (times <= span[1])]
-            rates, jacobian = partial(self._rates, span), partial(self._jacobian, span)
-            solved = solve_ivp(rates, span, y, "Radau", np.union1d(wanted, span[1]), rtol=rtol, atol=atol, jac=jacobian)
-            if not solved.success:
-                raise RuntimeError(solved.message)
-            y = solved.y[:, -1].copy()
-            parts.append(solved.y[:, : len(wanted)])
+            found = solve(stops[(span[0] <= stops) & (stops <= span[1])].tolist(), y, np.union1d(wanted, span[1]))
+            y = found[:, -1].copy()
+            parts.append(found[:, : len(wanted)])
         return np.concatenate(parts, 1)
+
+    def _by_scipy(self, rtol: float, sizes: np.ndarray, span: Any, y: np.ndarray, times: np.ndarray) -> np.ndarray:
+        from scipy.integrate import solve_ivp
+
+        def within(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda t, y: function(inside(t, span), y)
+
+        rates, jacobian = within(self._rates), within(self._jacobian)
+        solved = solve_ivp(rates, span, y, "Radau", times, rtol=rtol, atol=rtol * sizes, jac=jacobian)
+        if not solved.success:
+            raise RuntimeError(solved.message)
+        return solved.y
 
     def _values(self, t: float, y: np.ndarray) -> np.ndarray:
         state = self.explicit.completed(*self._state(t, y))

@@ -49,7 +49,7 @@ class Estimate:
 
 
 class Field(Window):
-    """The axes are those of the coordinates, then of the ranging constants. That of time has one cell."""
+    """The axes are those of the coordinates, then of the ranging constants. The cells of time are steps."""
 
     def __init__(self, interval: tuple[float, float], axes: Sequence[Axis], scales: Scales) -> None:
         super().__init__()

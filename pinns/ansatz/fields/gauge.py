@@ -114,11 +114,14 @@ class Gauge:
     def _judged(self, index: int) -> Sample:
         """A start may break a condition on a flux. Diffusion mends that at once, which no polynomial in time follows.
 
-        So in the first window such a condition counts only at the end.
+        So in the first window such a condition counts only at the end. After a noisy start, any change of the cells
+        breaks it anew.
         """
         problem, field, sample = self.problem, self.field, self.samples[index]
         time, place = problem.time, sample.relation.place
-        if time is None or not place or time in place or field.start > problem.box[time][0]:
+        if time is None or not place or time in place:
+            return sample
+        if field.start > problem.box[time][0] and not problem.has_rough_start:
             return sample
         return Sample(problem, index, field, {}, {time: field.end})
 

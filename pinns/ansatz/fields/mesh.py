@@ -11,7 +11,7 @@ from pinns import limits
 from pinns.ansatz.fields.field import Field
 from pinns.errors import require
 from pinns.numerics.splines import Axis
-from pinns.problems.equations.features import Features
+from pinns.problems.equations.features import FEW_BREAKS, Features
 from pinns.problems.equations.problem import Problem
 
 DEGREES = {1: (9, 9), 2: (7, 9), 3: (5, 7), 4: (4, 4), 5: (3, 3), 6: (3, 3)}  # by axes: in space, and in time
@@ -23,7 +23,8 @@ FINEST = 1e-7  # of an axis
 NARROWING, WIDENING = 1 / 4, 1.6  # the most that a cell changes from one fit to the next
 MARGIN = 0.3  # of the aim: what a new mesh is made for, so that it still serves when the solution has moved on
 POINTS_PER_WEIGHT = 1.4  # along each axis
-MOST_JOINTS = 24
+LENGTHS = 4  # a step in time spans at most this many of the times in which the data change
+WINDOW_ENTRIES = 2_000_000  # of a window with several steps: enough to hide the fixed cost of a fit
 BETWEEN_JOINTS = 3  # cells at least, so that each stretch has more points than weights
 
 
@@ -71,11 +72,13 @@ class Mesher:
         for k, (low, high) in enumerate(self.problem.box):
             is_range = k >= len(self.problem.system.box)
             cells = 1 if is_range else FIRST_CELLS[len(self.problem.box)] + self.variant
-            axis = Axis(np.linspace(low, high, cells + 1), self._degree(k), self.problem.periodic[k])
-            axes.append(axis if is_range else self._jointed(axis, k))
-        least = self._entries(self._with_time(axes, interval))
-        require(least <= limits.MATRIX_ENTRIES, "the system is too large: use fewer ranges, variables or coordinates")
-        return self._remeshed(axes, [axis.widths for axis in axes], interval)
+            axes.append(Axis(np.linspace(low, high, cells + 1), self._degree(k), self.problem.periodic[k]))
+        axes = self._with_time(axes, interval)
+        too_large = "the system is too large: use fewer ranges, variables or coordinates"
+        require(self._entries(axes) <= limits.MATRIX_ENTRIES, too_large)
+        for k in self.space[: len(self.space) - len(self.problem.ranges)]:
+            axes[k] = self._jointed(axes, k)
+        return self._remeshed(axes, [np.full(axis.cells, axis.widths.max()) for axis in axes], interval)
 
     def _widths(self, field: Field, interval: tuple[float, float], mesh: Mesh) -> list[np.ndarray]:
         """For each cell of a fitted field, the width at which the aim is in reach."""
@@ -88,21 +91,61 @@ class Mesher:
             wanted.append(axis.widths * change.clip(NARROWING, WIDENING if mesh == Mesh.ADAPTED else 1))
         return wanted
 
-    def _jointed(self, axis: Axis, k: int) -> Axis:
-        """Where the data jump, so may the highest derivatives."""
-        breaks = self.problem.features[k].breaks
-        if k == self.problem.time or len(breaks) > MOST_JOINTS:
-            return axis
+    def _jointed(self, axes: Sequence[Axis], k: int) -> Axis:
+        """Where the data break, the highest derivatives may jump. A table with too many rows gets no such joints."""
+        features = self.problem.features[k]
+        jointed = axes[k].changed(joints=features.breaks.tolist(), smoothness=self._smoothness(k))
+        if not features.is_rough:
+            return jointed
+        jointed = jointed.changed(edges=np.union1d(jointed.edges, features.breaks), degree=self._low_degree(k))
+        has_room = self._entries([*axes[:k], jointed, *axes[k + 1 :]]) <= limits.MATRIX_ENTRIES / 2
+        return jointed if has_room else axes[k]
+
+    def _smoothness(self, k: int) -> int:
         order = max(self.problem.system.order(name, k) for name in self.problem.variables)
-        return axis.changed(joints=breaks.tolist(), smoothness=max(order - 1, 0))
+        return max(order - 1, 0)
 
     def _degree(self, k: int) -> int:
+        is_stepped = k == self.problem.time and self.problem.has_steps and self.space  # an ODE's degree costs little
+        return self._low_degree(k) if is_stepped else self._usual_degree(k)
+
+    def _usual_degree(self, k: int) -> int:
         in_space, in_time = DEGREES[len(self.problem.box)]
         orders = [symbol.by.count(k) for relation in self.problem.relations for symbol in relation.symbols]
         return max((in_time if k == self.problem.time else in_space) - self.variant, max(orders) + 3)
 
+    def _low_degree(self, k: int) -> int:
+        """For the narrow cells between the rows of a table: one for each digit that is asked for."""
+        digits = math.floor(-math.log10(self.accuracy) + 1e-9)
+        return min(digits + self._smoothness(k) - self.variant, self._usual_degree(k))
+
     def _with_time(self, axes: Sequence[Axis], interval: tuple[float, float]) -> list[Axis]:
         return [Axis(interval, axis.degree) if k == self.problem.time else axis for k, axis in enumerate(axes)]
+
+    def steps(self, start: float, length: float, count: int) -> list[float]:
+        """The edges of at most `count` steps in time, which miss nothing in the data."""
+        assert self.problem.time is not None
+        features, edges = self.problem.features[self.problem.time], [start]
+        stop = self.problem.next_restart(start)
+        while len(edges) <= count and edges[-1] < stop:
+            edges.append(features.step(edges[-1], length, LENGTHS))
+        return edges
+
+    def most_steps(self, last: Field) -> int:
+        """In a window with cells like those of this one."""
+        if not self.problem.has_steps:
+            return 1
+        return math.ceil(WINDOW_ENTRIES / self._entries(self._with_time(last.axes, (last.start, last.end))))
+
+    def stepped(self, axes: Sequence[Axis], length: float, count: int) -> list[Axis]:
+        """With the one cell in time divided into steps."""
+        if count == 1:
+            return list(axes)
+        k = self.problem.time
+        assert k is not None
+        edges = self.steps(axes[k].low, length, count)
+        time = Axis(edges, axes[k].degree, joints=edges[1:-1], smoothness=self._smoothness(k))
+        return [*axes[:k], time, *axes[k + 1 :]]
 
     def _remeshed(
         self, axes: Sequence[Axis], widths: Sequence[np.ndarray], interval: tuple[float, float]
@@ -116,7 +159,7 @@ class Mesher:
             for k in self.space:
                 edges = _edges(axes[k], widths[k], features[k], stretch)
                 found[k] = axes[k].changed(edges=edges)
-            few_cells = max(axis.cells for axis in found) <= limits.CELLS
+            few_cells = max(axis.cells - len(axis.joints) for axis in found) <= limits.CELLS
             if (few_cells and self._entries(found) <= limits.MATRIX_ENTRIES) or stretch > 1 / FINEST:
                 return found
             stretch *= 1.1
@@ -131,7 +174,14 @@ class Mesher:
 
 
 def points_per_cell(axis: Axis) -> int:
+    if _is_dense(axis):
+        return math.ceil(POINTS_PER_WEIGHT * (axis.degree - axis.smoothness))
     return max(math.ceil(POINTS_PER_WEIGHT * axis.size / axis.cells), 5 if axis.joints else 3)
+
+
+def _is_dense(axis: Axis) -> bool:
+    """Whether there may be just one cell between two joints."""
+    return len(axis.joints) > FEW_BREAKS
 
 
 def _edges(axis: Axis, widths: np.ndarray, features: Features, stretch: float) -> np.ndarray:
@@ -144,7 +194,7 @@ def _edges(axis: Axis, widths: np.ndarray, features: Features, stretch: float) -
     growth = np.log(at_nodes[1:] / at_nodes[:-1]) + 1e-12
     counts = np.diff(x) / at_nodes[:-1] * growth / np.expm1(growth)
     before = np.r_[0, counts.cumsum()]
-    least = BETWEEN_JOINTS if axis.joints else axis.degree + 1 if axis.periodic else 1
+    least = 1 if _is_dense(axis) else BETWEEN_JOINTS if axis.joints else axis.degree + 1 if axis.periodic else 1
     ends, stretches = np.r_[axis.low, axis.joints, axis.high], []
     for first, last in pairwise(before[np.searchsorted(x, ends)]):
         stretches.append(np.linspace(first, last, max(math.ceil(last - first - 1e-6), least) + 1)[1:-1])

@@ -125,9 +125,7 @@ def _taylor(problem: Problem, name: str, axes: Sequence[Axis], before: Field | N
             values = _finite(problem, formula, grid)
         else:
             values = _blend(problem, name, grid) * (order == 0)
-        # On one cell the splines are Bernstein's polynomials, in which a power has these weights.
-        power = np.array([math.comb(k, order) / math.comb(time.degree, order) for k in range(time.size)])
-        term = power * (time.high - time.low) ** order / math.factorial(order)
+        term = time.power(order) / math.factorial(order)
         weights += project(axes, values[None])[0] * term.reshape(-1, *[1] * (len(axes) - problem.time - 1))
     return weights
 

@@ -43,6 +43,26 @@ class Problem:
         highest = max(len(symbol.by) for equation in self.system.equations for symbol in equation.symbols)
         return highest == 1 and all(self.posing.orders.values())
 
+    @cached_property
+    def has_steps(self) -> bool:
+        """Whether a window may hold several steps in time, so that a long table does not take one for each row.
+
+        All variables share the splines, so they must be about equally smooth.
+        """
+        orders = self.posing.orders.values()
+        return self.time is not None and self.features[self.time].is_rough and max(orders) - min(orders) <= 1
+
+    @property
+    def has_rough_start(self) -> bool:
+        return any(first.is_rough and k != self.time for k, first in enumerate(self.first_features))
+
+    def next_restart(self, start: float) -> float:
+        """The next time at which a variable itself may jump, or else the end."""
+        assert self.time is not None
+        jumps, end = self.features[self.time].jumps, self.box[self.time][1]
+        is_continuous = len(self.system.box) == 1 and len(set(self.posing.orders.values())) == 1
+        return end if is_continuous else float(jumps[jumps > start].min(initial=end))
+
     def is_start(self, relation: Relation) -> bool:
         return self.time in relation.place
 
