@@ -237,8 +237,6 @@ def _errors(model: EquationPINN) -> tuple[float, float]:
     """The estimated errors that come from the window's length, and from its cells."""
     totals = np.nan_to_num(_estimate(model).totals, nan=1.0).tolist()
     in_time = 0.0 if model.problem.time is None else totals.pop(model.problem.time)
-    if model.problem.time is not None and not totals:  # an ODE hands on the error of its worst step
-        in_time = float(np.nan_to_num(_estimate(model).cells[0], nan=1.0).max())
     return in_time, max(totals, default=0.0)
 
 

@@ -56,9 +56,13 @@ def _gauss(model: EquationPINN, sampler: Sampler, place: Mapping[int, float], le
     usual = math.prod(axis.cells * points_per_cell(axis) for axis in axes)
     more = max(least / usual, 1) ** (1 / len(axes))
     rules = [axis.quadrature(math.ceil(more * points_per_cell(axis))) for axis in axes]
-    if set(model.problem.posing.orders.values()) == {1}:
+    orders, time = set(model.problem.posing.orders.values()), axes[model.clock]
+    if orders == {1}:
         # With one time for each free weight, what decays at once is gone by the window's end, however stiff it is.
-        rules[model.clock] = axes[model.clock].radau()
+        rules[model.clock] = time.radau()
+    elif model.problem.has_steps and len(orders) == 1:
+        # Likewise Gauss's times. A step then hands on a far smaller error than it has within, as a long run needs.
+        rules[model.clock] = time.quadrature(time.degree + 1 - max(orders))
     for k, value in place.items():
         rules[k] = np.array([value]), np.ones(1)
     at = np.stack(np.meshgrid(*(x for x, _ in rules), indexing="ij")).reshape(len(axes), -1)

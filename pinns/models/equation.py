@@ -32,7 +32,7 @@ from pinns.training.steppers.splines import LEAST_DAMPING, SplineStepper
 
 # A window aims this far below the tolerance, since errors add up and grow. With few coordinates that costs little.
 SAFETY = {1: 300, 2: 15, 3: 3}
-LOW_DEGREE_EASE = 10  # steps between the rows of a table have a low degree, at which the estimate is far too high
+EASE_OF_STEPS = 10  # the errors after the corners of a long table stay within their steps, and do not add up
 ROUGH_ACCURACY = 1e-5  # of a trial in the search for unknown constants
 MOVES = 10  # of the optimiser: a window that needs more is better cut short
 
@@ -166,8 +166,8 @@ class EquationPINN(MarchingPINN[Field]):
         accuracy = self.tolerance / (SAFETY[len(self.domain)] * self.rigour)
         if self.inverse:  # the search takes differences between marches
             accuracy = ROUGH_ACCURACY if self.progress.rough else min(accuracy, ROUGH_ACCURACY / 10)
-        if self.problem.has_steps and len(self.domain) > 1:
-            accuracy *= LOW_DEGREE_EASE
+        if self.problem.has_steps:
+            accuracy *= EASE_OF_STEPS
         return Mesher(self.problem, accuracy, variant=self.march == 0)
 
     @torch.no_grad()

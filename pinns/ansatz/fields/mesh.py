@@ -116,7 +116,7 @@ class Mesher:
 
     def _low_degree(self, k: int) -> int:
         """For the narrow cells between the rows of a table: one for each digit that is asked for."""
-        digits = math.floor(-math.log10(self.accuracy) + 1e-9)
+        digits = math.ceil(-math.log10(self.accuracy) - 1e-9)
         return min(digits + self._smoothness(k) - self.variant, self._usual_degree(k))
 
     def _with_time(self, axes: Sequence[Axis], interval: tuple[float, float]) -> list[Axis]:
