@@ -125,6 +125,28 @@ def logged_air(rows: int) -> Problem:
     return soil(2, table(t=t, air=10 + 8 * np.sin(2 * np.pi * t) + noise(0.1, rows)))
 
 
+def shaken_spring(rows: int) -> Problem:
+    t = np.linspace(0, 20, rows)
+    return "EquationPINN", {
+        "domain": {"t": [0, 20]},
+        "variables": ["y"],
+        "equations": ["y'' + 0.6*y' + 40*y + 100*y**3 = -ground"],
+        "conditions": {"t = 0": ["y = 0", "y' = 0"]},
+        "functions": {"ground": table(t=t, ground=noise(3, rows) * t * np.exp(-t / 3))},
+    }
+
+
+def logged_conductivity(rows: int) -> Problem:
+    x = np.linspace(0, 1, rows)
+    return "EquationPINN", {
+        "domain": {"x": [0, 1]},
+        "variables": ["u"],
+        "equations": ["diff(k*u_x, x) = -1"],
+        "conditions": {"x = 0": ["u = 0"], "x = 1": ["u = 0"]},
+        "functions": {"k": table(x=x, k=1 + 0.5 * np.sin(5 * x) + noise(0.05, rows))},
+    }
+
+
 # The interfaces. Each prepares what is then timed.
 
 
@@ -198,7 +220,9 @@ SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
     "`Trainer`: a train of {} cars, with friction by load": (5, partial(by_trainer, long_train)),
     "`Trainer`: mass × friction over {} hill": (1, partial(by_trainer, hills_over_ranges)),
     "`Trainer`: heat in soil for {} days": (2, partial(by_trainer, soil)),
-    "`Trainer`: heat in soil, under a noisy log of {} rows": (25, partial(by_trainer, logged_air)),
+    "`Trainer`: heat in soil, under a noisy log of {} rows": (1000, partial(by_trainer, logged_air)),
+    "`Trainer`: a spring, shaken by a noisy log of {} rows": (1000, partial(by_trainer, shaken_spring)),
+    "`Trainer`: a wall with a noisy conductivity of {} rows": (1000, partial(by_trainer, logged_conductivity)),
     "`pinns.load`: the canal at {} points": (100_000, partial(evaluate, "canal")),
     "`pinns.load`: the ride at {} times": (100_000, partial(evaluate, "ride")),
     "`pinns.load`: the soil at {} points": (100_000, partial(evaluate, "soil")),
