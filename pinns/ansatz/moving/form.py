@@ -24,7 +24,11 @@ FARTHEST = 3  # lengths beyond an open edge; a wave that leaves there too sends 
 LAYER = 100  # narrowest widths
 CALM = 0.9  # each good window leaves this share of a raised viscosity
 PEAKED, MOST_PEAKED = 8, 4  # a range of more than so many mean sizes makes the form finer, by at most so much
-GRADUAL = 1.1  # the most by which that changes from one window to the next
+LAYER_SLOPE = 100  # ranges for each length: what is steeper is a layer
+STRONG, LASTING = 0.3, 2  # layers of this share of the range, or errors that last so many crossings, need all fineness
+SHALLOW = 0.05  # of the largest depth: less makes a shore, which needs the same
+LEAST_DEMAND = 0.1
+GRADUAL = 1.1  # the most by which the fineness changes from one window to the next
 LEAST_SHOWN = 1e-3  # of its least value in the data: a depth, density or pressure is returned no lower
 
 
@@ -49,7 +53,10 @@ class MovingForm(Window):
         self.anchor = nn.Parameter(torch.zeros(1, dtype=torch.float64))
         survey = self.survey
         sharp = survey.convex and survey.balance.uniform  # at an inflection or a bottleneck, viscosity picks the shock
-        resolution = Resolution(finer, statement.length, statement.t_end, survey.speed, survey.scale, sharp)
+        first = finer * self._demand(*self._data_with_edges(), survey.scale)
+        resolution = Resolution(
+            first, statement.length, statement.t_end, survey.speed, survey.scale, sharp, survey.corners
+        )
         mesh = meshes.first_mesh(survey, resolution, self._extent())
         if statement.periodic:
             mesh = meshes.move_seam(mesh, resolution)
@@ -129,9 +136,10 @@ class MovingForm(Window):
         probes = np.linspace(mesh.x[0], mesh.x[-1], 65)  # few of them fall into a layer, whose speeds do not count
         states = np.array([np.interp(probes, mesh.x, row) for row in mesh.q])
         speed = float(np.abs(self.survey.balance.speeds(states, probes, self.end)).max())
+        wanted = self.finer * self._peakedness(mesh) * self._demand(mesh.x, mesh.q, old.scale)
         resolution = replace(
             old,
-            finer=float(np.clip(self.finer * self._peakedness(mesh), old.finer / GRADUAL, old.finer * GRADUAL)),
+            finer=float(np.clip(wanted, old.finer / GRADUAL, old.finer * GRADUAL)),
             speed=min(max(old.speed, speed), 1.05 * old.speed),
             scale=np.maximum(old.scale, np.diff(self.extremes, axis=0).T),
             raised=max(CALM * old.raised, 1.0),
@@ -140,6 +148,23 @@ class MovingForm(Window):
             mesh = meshes.levelled_beyond(mesh, self.statement.x_range[side] + (2 * side - 1) * old.wide, side)
         mesh = meshes.adapt(mesh, resolution, self._domain, result.roughness)
         return meshes.move_seam(mesh, resolution) if self.statement.periodic else mesh, resolution
+
+    def _demand(self, x: np.ndarray, q: np.ndarray, scale: np.ndarray) -> float:
+        """The share of the usual fineness that a line needs. A smooth flow that friction rules needs little."""
+        survey, dry = self.survey, self.survey.balance.dry
+        if survey.memory >= LASTING or len(survey.jumps_in_time):  # such a jump sends in a layer without warning
+            return 1.0
+        if dry is not None and q[dry].min() < SHALLOW * q[dry].max():
+            return 1.0
+        rises = np.abs(np.diff(q) / scale).max(0)
+        layers = rises[rises * self.statement.length > LAYER_SLOPE * np.diff(x)].sum()
+        return float(np.clip(max(layers / STRONG, survey.memory / LASTING), LEAST_DEMAND, 1))
+
+    def _data_with_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The initial line, which jumps at each end to the state that the edge brings about."""
+        x, q = self.survey.x, self.survey.q
+        ends = [edge.expected_states(np.zeros(1)) for edge in self.survey.edges] or [q[:, -1:], q[:, -1:]]
+        return np.r_[x[0], x, x[-1]], np.c_[ends[0], q, ends[1]]
 
     def _peakedness(self, mesh: Mesh) -> float:
         """Thresholds are shares of a quantity's range, but errors count against its mean size. So peaks need more."""

@@ -14,6 +14,8 @@ Domain = tuple[float, float] | None  # None if it is periodic
 CROWDING = 0.6  # the most of its room to shrink that a cell loses in the first guess of a window
 STEEP = 0.02  # of a quantity's range: a cell across which it changes by more is part of a layer
 APART = 2  # two layers have more cells than this between them
+OFF_CENTRE = 0.3  # of its width: how far from its middle a cell may be cut
+ON_CORNER = 0.1  # of the cells beside it: a knot so near a corner lies on it
 BLURRED = 10  # widths
 SMOOTH = 0.15  # of the residual that halves a cell: one with more is not merged, as that would quadruple it
 
@@ -30,14 +32,29 @@ class Mesh:
     def widths(self) -> np.ndarray:
         return self.x[1:] - self.x[:-1]
 
-    def halved(self, cells: np.ndarray) -> "Mesh":
-        """With a knot in the middle of each cell where `cells` is true."""
+    def halved(self, cells: np.ndarray, corners: np.ndarray) -> "Mesh":
+        """With a knot in each cell where `cells` is true: on a corner near its middle, or else in the middle."""
         counts = np.append(cells + 1, 1)
         before = np.repeat(np.arange(len(counts)), counts)
         after = before.copy()
         after[1:] += before[1:] == before[:-1]
-        x, q, velocity = ((each[..., before] + each[..., after]) / 2 for each in (self.x, self.q, self.velocity))
-        return Mesh(x, q, velocity)
+        left, right = self.x[before], self.x[after]
+        x = (left + right) / 2
+        corner = nearest(corners, x)
+        on_corner = np.abs(corner - x) < OFF_CENTRE * (right - left)
+        x = np.where(on_corner, corner, x)
+        share = (x - left) / np.maximum(right - left, 1e-300)
+        q, velocity = ((1 - share) * each[..., before] + share * each[..., after] for each in (self.q, self.velocity))
+        return Mesh(x, q, velocity * ~on_corner)
+
+    def on_corners(self, corners: np.ndarray) -> np.ndarray:
+        """Which knots lie on a corner, with no other corner between them and their neighbours."""
+        found, widths = np.zeros(len(self.x), bool), self.widths
+        if len(corners):
+            reach = np.minimum(widths[1:], widths[:-1]) * ON_CORNER
+            alone = np.searchsorted(corners, self.x[2:] - reach) - np.searchsorted(corners, self.x[:-2] + reach) == 1
+            found[1:-1] = alone & (np.abs(nearest(corners, self.x[1:-1]) - self.x[1:-1]) < reach)
+        return found
 
     def drift(self, span: float, periodic: bool, room_to_shrink: np.ndarray) -> np.ndarray:
         """How far the knots get at their velocities. They crowd only where they would run into each other."""
@@ -60,6 +77,13 @@ class Mesh:
         widths, rises, found = self.widths, self.q[:, 1:] - self.q[:, :-1], np.zeros(self.q.shape)
         found[:, 1:-1] = (rises[:, :-1] * widths[1:] - rises[:, 1:] * widths[:-1]) / 2
         return found
+
+
+def nearest(places: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Of the rising `places`, the one nearest to each x; infinity if there are none."""
+    if not len(places):
+        return np.full_like(x, np.inf)
+    return places[np.searchsorted((places[1:] + places[:-1]) / 2, x)]
 
 
 def between_middles(widths: np.ndarray) -> np.ndarray:
@@ -131,13 +155,14 @@ def grade(mesh: Mesh, resolution: Resolution, x_range: Domain, wanted: np.ndarra
         cut = (wanted | uneven) & (widths > 2 * resolution.thin)
         if not cut.any():
             return mesh
-        mesh, wanted = mesh.halved(cut), np.zeros(1, bool)
+        mesh, wanted = mesh.halved(cut, resolution.corners), np.zeros(1, bool)
 
 
 def add_units(mesh: Mesh, resolution: Resolution, x_range: Domain, wanted: np.ndarray) -> Mesh:
     widths = mesh.widths
     before, after = _neighbours(widths)
     bent = (np.abs(mesh.kinks()) > resolution.kink * resolution.scale).any(0)
+    bent &= ~mesh.on_corners(resolution.corners)  # there the line is meant to bend
     beside_kink = (bent[:-1] & (widths > 0.6 * before)) | (bent[1:] & (widths > 0.6 * after))
     return grade(mesh, resolution, x_range, wanted | beside_kink | _too_steep(mesh, resolution))
 
@@ -151,7 +176,7 @@ def thin_at(mesh: Mesh, resolution: Resolution, x_range: Domain, places: np.ndar
         wanted &= mesh.widths > 8 * resolution.thin
         if not wanted.any():
             return grade(mesh, resolution, x_range, wanted)
-        mesh = mesh.halved(wanted)
+        mesh = mesh.halved(wanted, resolution.corners)
 
 
 def drop_units(mesh: Mesh, resolution: Resolution, x_range: Domain, needed: np.ndarray) -> Mesh:
@@ -160,7 +185,8 @@ def drop_units(mesh: Mesh, resolution: Resolution, x_range: Domain, needed: np.n
     size, (before, after), merged = np.abs(area / resolution.scale).max(0), _neighbours(widths), x[2:] - x[:-2]
     left, right, before, after = widths[:-1], widths[1:], before[:-1], after[1:]
     # What its neighbours' kinks would grow to: a knot that would be added again at once is better kept.
-    beside = merged * np.maximum(size[:-2] / left, size[2:] / right)
+    rounded = size * ~mesh.on_corners(resolution.corners)
+    beside = merged * np.maximum(rounded[:-2] / left, rounded[2:] / right)
     beside += size[1:-1] * np.minimum(GRADING, np.maximum(before / left, after / right))
     gentle = (np.abs(q[:, 2:] - q[:, :-2]) < 0.7 * RISE * resolution.scale).all(0)
     idle = (size[1:-1] < resolution.kink / 10) & (beside < 0.6 * resolution.kink) & gentle

@@ -45,6 +45,7 @@ class Resolution:
     speed: float  # the largest wave speed met so far
     scale: np.ndarray  # [variables, 1]: the range of each quantity so far
     sharp: bool  # whether the right shocks form with next to no viscosity
+    corners: np.ndarray  # places where q has a corner that never moves
     raised: float = 1.0  # above 1 while even the shortest windows fail: they get more viscosity and stiffer knots
 
     @property

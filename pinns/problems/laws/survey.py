@@ -12,6 +12,7 @@ from pinns.problems.laws.balance import Balance
 from pinns.problems.laws.edge_flux import EdgeFlux, make_edge_flux
 from pinns.problems.laws.ramps import Ramps
 from pinns.problems.laws.scanning import JUMP, Axis, ranges, sample
+from pinns.problems.laws.statement import DIFF_STEP
 from pinns.problems.laws.states import States, require_sound
 
 FAITHFUL = 1e-7  # of its range: how closely a broken line stands for the data
@@ -99,6 +100,25 @@ class Survey:
         places, values = resolving.refine(source, axis.seeds, OUTLINE / 10 * sizes, axis.finest)
         outline = places[resolving.thin_out(places, values, OUTLINE * np.maximum(ranges(values), sizes))]
         return np.r_[outline[:-1], balance.x_range[1]]
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """Places where the source jumps, as it does at each row of a bed. q has a corner there that never moves."""
+        outline = self.source_outline[1:-1]
+        parted = np.diff(outline, prepend=-np.inf, append=np.inf) > 4 * DIFF_STEP * self.balance.length
+        first, last = outline[parted[:-1]], outline[parted[1:]]
+        return ((first + last) / 2)[first < last]
+
+    @cached_property
+    def memory(self) -> float:
+        """For how many crossings of the domain an error lasts, until the source has damped it, as friction does."""
+        balance = self.balance
+        if not balance.sourced:
+            return np.inf
+        x = np.linspace(*balance.x_range, 202)[1:-1]
+        slopes = balance.linearised(balance.source, balance.initial(x), x, 0.0)[1]
+        damping = np.quantile(-slopes[range(len(slopes)), balance.sourced].min(0), 0.1)
+        return self.speed / balance.length / damping if damping > 0 else np.inf
 
     @cached_property
     def first_means(self) -> np.ndarray:
