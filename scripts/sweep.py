@@ -5,19 +5,18 @@ as many cells, which are doubled until it can tell whether the fit is within the
 """
 
 import argparse
-import contextlib
-import io
-import tempfile
 import time
 from collections import Counter
 
 import numpy as np
+import quietly
 from random_laws import random_problem
 
 import pinns
 from pinns.numerics import resolving
 
 COMPARED, FIRST_CELLS = 200, 1600
+MOST_SECONDS = 100  # of training
 
 
 def error_against_finer(model: pinns.ShockPINN, cells: int) -> tuple[float, float]:
@@ -37,14 +36,14 @@ def error_against_finer(model: pinns.ShockPINN, cells: int) -> tuple[float, floa
 def attempt(seed: int, most_cells: int) -> str:
     problem, began = random_problem(seed), time.process_time()
     try:
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            model = pinns.ShockPINN(**problem)
-            pinns.fit(model, f"{folder}/run", logger=False, enable_progress_bar=False)
-    except (pinns.FitError, pinns.InputError) as error:
-        status = "refused" if isinstance(error, pinns.InputError) else "failed"
-        print(f"{seed} {problem['law']} {status} {time.process_time() - began:.1f} s: {error}", flush=True)
+        model = pinns.ShockPINN(**problem)
+    except pinns.InputError as error:
+        print(f"{seed} {problem['law']} refused: {error}", flush=True)
+        return "refused"
+    status, seconds = quietly.fit(model, max_time={"seconds": MOST_SECONDS})["status"], time.process_time() - began
+    if status != "ok":
+        print(f"{seed} {problem['law']} {status} {seconds:.1f} s", flush=True)
         return status
-    seconds, status = time.process_time() - began, model.progress.verdict
     cells = FIRST_CELLS
     found, own = error_against_finer(model, cells)
     while found + own > model.tolerance and cells < most_cells:

@@ -6,10 +6,7 @@ pointwise where there is an exact solution, and otherwise in the means of 1000 c
 """
 
 import argparse
-import contextlib
-import io
 import json
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +14,7 @@ from typing import Any, NamedTuple
 
 import clawpack_peer
 import numpy as np
+import quietly
 from matplotlib.figure import Figure
 
 import pinns
@@ -46,8 +44,7 @@ def ours(name: str, times: np.ndarray) -> Iterator[Run]:
     for tolerance in 5e-3 / 3.0 ** np.arange(8):
         began = time.process_time()
         model = Unchecked(**PROBLEMS[name], tolerance=float(tolerance))
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            pinns.fit(model, folder, logger=False, enable_progress_bar=False)
+        quietly.fit(model)
         assert model.moving is not None
         yield Run(time.process_time() - began, [model.moving.line(t) for t in times])
 

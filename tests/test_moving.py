@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import command, fit, metrics
-from scipy.integrate import trapezoid
+from scipy.integrate import solve_ivp, trapezoid
 
 import pinns
 from pinns import FitError, InputError, ShockPINN, configs, limits
@@ -15,7 +15,7 @@ from pinns.ansatz.moving.mesh import Mesh, blurred_at
 from pinns.callbacks import EpsilonReduction
 from pinns.datamodules import ShockDataModule
 from pinns.defaults import settle_form
-from pinns.references import riemann
+from pinns.problems.laws import riemann
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from random_laws import random_problem
@@ -160,6 +160,36 @@ def test_an_outfall_chokes_at_the_critical_depth():
     assert solution(0.5, 1)[0] == pytest.approx([4 / 9, 2 / 3], rel=5e-3)
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_reservoir_of_gas_acts_as_the_other_half_of_a_shock_tube(side):
+    # Sod's tube, cut at its membrane. Toro gives the state between the fan and the contact.
+    high, low = {"rho": 1, "u": 0, "p": 1}, {"rho": 0.125, "u": 0, "p": 0.1}
+    inside, beyond, place = (low, high, 0.1) if side == "left" else (high, low, 0.995)
+    solution = solve(law="euler", initial=inside, boundary={side: beyond}, x_range=[0, 1], t_end=0.2)
+    assert solution(0.2, place)[0] == pytest.approx([0.42632, 0.92745, 0.30313], rel=2e-3)
+
+
+def test_a_river_on_a_rough_bed_settles_to_its_backwater_curve(tmp_path):
+    x = np.linspace(0, 1000, 30)
+    bed = -0.001 * x + np.random.default_rng(3).normal(0, 0.02, len(x))
+    np.savetxt(tmp_path / "bed.csv", np.c_[x, bed], delimiter=",", header="x,bed", comments="")
+    level = {"h": "1.15 - 0.001*x - bed", "u": "1/(1.15 - 0.001*x - bed)"}
+    river = {"functions": {"bed": "bed.csv"}, "constants": {"manning": 0.04}, "initial": level}
+    edges = {"left": {"q": 1}, "right": {"h": 1.15}}
+    solution = solve(law="shallow_water", **river, boundary=edges, x_range=[0, 1000], t_end=3000)
+
+    depths = [1.15]
+    for length, slope in zip(np.diff(x)[::-1], (np.diff(bed) / np.diff(x))[::-1], strict=True):
+
+        def rise(_, h, slope=slope):
+            return (slope + 0.04**2 / h ** (10 / 3)) / (1 - 1 / (9.81 * h**3))
+
+        depths.append(solve_ivp(rise, (0, length), depths[-1:], rtol=1e-9).y[0, -1])
+    assert np.abs(solution(3000, x[::-1])[:, 0] - depths).max() < 1e-3
+    knots = solution.model.moving.line(3000)[0]
+    assert np.median(np.abs(knots[:, None] - x).min(0)) < 0.1  # metres from a row of the bed to its knot
+
+
 def test_a_valve_that_shuts_raises_joukowskys_pressure():
     valve = {"left": {"p": 5e5}, "right": {"w": "max(0, 1 - t/0.2)*sqrt(p/5e5)"}}
     pipe = {"law": {"p": "1e9*w", "w": "p/1000"}, "initial": {"p": 5e5, "w": 1}, "x_range": [0, 1000], "t_end": 0.5}
@@ -251,6 +281,7 @@ def test_a_setting_or_a_part_for_a_deep_network_chooses_it():
         ({"functions": {"bed": "log(x - 0.5)"}}, "not a finite number"),
         ({"t_end": 1e12}, "the limit is"),
         ({"form": "moving", "width": 8}, "width is for a deep network"),
+        ({"epsilon_end": 0}, "epsilon_end"),
     ],
 )
 def test_refusals(changes, cause):

@@ -8,8 +8,8 @@ from conftest import SHOCK
 import pinns
 from pinns import Jet, configs
 from pinns.checks import metrics
+from pinns.problems.laws import riemann
 from pinns.problems.laws.probing import linspace
-from pinns.references import riemann
 from pinns.references.volumes import finite_volumes
 
 

@@ -87,7 +87,7 @@ class Referee:
 
         return Sampled(line, flows, again if model.moving else None)
 
-    def last_profile(self, c: dict[str, float], cells: int = GLANCE_CELLS) -> Profile:
+    def last_profile(self, c: dict[str, float], cells: int) -> Profile:
         return self.reference(c).profile(self.sampled(c), self.model.solved()["t"][1], cells)
 
     def measures(self, profile: Profile, c: dict[str, float]) -> dict[str, float]:

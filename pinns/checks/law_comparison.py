@@ -26,6 +26,7 @@ EVENTS = 32  # more times, at the corners of the data in time
 HATS = 50  # local means are weighted by hat functions, whose half-width is the length over this
 FIRST_CELLS, MOST_CELLS = 1600, 6400
 FIRST_WORK = 2000  # cells times crossings: a long run starts on fewer cells
+PER_CORNER = 8  # cells for each corner of a bed; the coarsest run has a quarter of them
 DRY = 1e-6
 DOUBT = 3  # the volumes' error may be this many times its estimate while they are far from converged
 COARSER, FINER = 1 / 3, 3  # the resolution of a second fit, against that of the first
@@ -59,6 +60,7 @@ class Comparison:
     uncertainty: float
     against: str
     profiles: list[Profile]
+    sizes: np.ndarray  # [variables], to which the errors are relative
     by_time: np.ndarray  # the error of each profile
     reference_flows: np.ndarray | None  # [times, variables, gauges], the means since the time before
     smearing: float = 0.0  # how large an error could hide in the reference's smeared jumps
@@ -104,7 +106,8 @@ class Reference:
         return self._records[key]
 
     def first_cells(self, until: float) -> int:
-        return int(np.clip(200 * 2 ** round(math.log2(FIRST_WORK / 200 / self.crossings(until))), 200, FIRST_CELLS))
+        cells = max(FIRST_WORK / self.crossings(until), PER_CORNER * len(self.survey.corners))
+        return int(np.clip(200 * 2 ** round(math.log2(cells / 200)), 200, FIRST_CELLS))
 
     def profile(self, fit: Sampled, t: float, cells: int) -> Profile:
         if self.exact:
@@ -113,10 +116,10 @@ class Reference:
         reference = self.volumes(np.array([t]), cells).means[0]
         return Profile(t, _middles(faces), np.diff(faces), resolving.means(*fit.line(t), faces), reference)
 
-    def sizes(self, profiles: list[Profile]) -> np.ndarray:
+    def sizes(self, profiles: list[Profile], known_spread: np.ndarray | float = 0.0) -> np.ndarray:
         means = np.max([np.abs(p.reference) @ p.dx for p in profiles], 0) / self.statement.length
         spread = np.ptp(np.concatenate([self.survey.q, *(p.reference for p in profiles)], 1), axis=1)
-        return self.survey.yardsticks(means, spread)
+        return self.survey.yardsticks(means, np.maximum(spread, known_spread))
 
 
 @np.errstate(all="ignore")
@@ -185,7 +188,7 @@ class _Judge:
         sizes = self.reference.sizes(profiles)
         by_time = np.array([(np.abs(p.fit - p.reference) @ p.dx / sizes).max() for p in profiles]) / self.length
         errors = {"profiles": by_time.max(), "balance": self._imbalance(sizes)}
-        return Comparison(errors, 0.0, "the exact solution", profiles, by_time, None)
+        return Comparison(errors, 0.0, "the exact solution", profiles, sizes, by_time, None)
 
     def against_volumes(self, cells: int) -> Comparison:
         faces = np.linspace(*self.x_range, cells + 1)
@@ -193,7 +196,7 @@ class _Judge:
         runs = [self.reference.volumes(self.times, cells // share) for share in (1, 2, 4)]
         x, dx = _middles(faces), np.diff(faces)
         profiles = [Profile(t, x, dx, *pair) for t, *pair in zip(self.times, fit.means, runs[0].means, strict=True)]
-        sizes = self.reference.sizes(profiles)
+        sizes = self.reference.sizes(profiles, runs[0].spread)
 
         def distance(a: Record, b: Record) -> tuple[np.ndarray, float]:
             return (np.abs(a.means - b.means).sum(2) / sizes).max(1), self._flow_error(a.passed - b.passed, sizes)
@@ -212,11 +215,11 @@ class _Judge:
         mean_flows = np.diff(runs[0].passed, axis=0, prepend=0) / np.diff(self.times, prepend=0)[:, None, None]
         smearing = float((np.abs(fit.means - runs[0].means).mean(2) / sizes).max())
         against = f"finite volumes on {cells} cells"
-        return Comparison(errors, uncertainty, against, profiles, by_time, mean_flows, smearing)
+        return Comparison(errors, uncertainty, against, profiles, sizes, by_time, mean_flows, smearing)
 
     def against_second_fit(self, again: Callable[[float], Line | None], volumes: Comparison) -> Comparison:
         """A coarser fit is quick, and lies farther from this one than the truth does. If too far, a finer one tells."""
-        sizes, found = self.reference.sizes(volumes.profiles), volumes
+        sizes, found = volumes.sizes, volumes
         remark = f"against {volumes.against}, too coarse to settle it: {volumes.error:.1e} +- {volumes.uncertainty:.1e}"
         for name, finer, factor in (("coarser", COARSER, 1), ("finer", FINER, BEYOND_FINER)):
             if (second := again(finer)) is None:

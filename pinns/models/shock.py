@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from pinns.checks.law import Referee
 from pinns.checks.outcome import Outcome
 from pinns.errors import InputError, count, number, one_of, require
 from pinns.io.configured import plain, recall
-from pinns.models.estimate import Estimable
+from pinns.models.estimate import Estimable, LawSetting, Value
 from pinns.models.marching import MarchingPINN
 from pinns.models.pinn import DATA_WEIGHT
 from pinns.numerics.piecewise import in_chunks
@@ -32,16 +32,6 @@ from pinns.training.objective import Batch
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.stage import Stage
 from pinns.training.steppers.base import Tuning
-
-Value = float | str
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from pinns.problems.laws.law import Law
-
-    LawSetting = str | Mapping[str, Any] | Law
-else:  # the parser must not import a class by itself, since the name may come from a checkpoint
-    LawSetting = str | dict[str, Value | dict[str, Value]]
 
 DEEP_FORMS: dict[str, type[Relaxation]] = {"potential": Potential, "classic": Classic}
 FIRST_EPSILON = 1 / 40  # of the crossing time: layers are then so wide that any network finds them
@@ -128,23 +118,22 @@ class ShockPINN(Estimable, MarchingPINN[Any]):
 
         problem = (law, initial, x_range, t_end, breaks, boundary, source, functions)
         self.statement = statement = make_statement(*problem, list(given), keep, columns)
-        self.law, self.edges, self.x_range, self.t_end = (
-            statement.law,
-            statement.edges,
-            statement.x_range,
-            statement.t_end,
-        )
-        deep: dict[str, Any] = {
-            "ranges": ranges,
-            "width": width,
-            "network": network,
-            "phases": phases,
+        self.law, self.edges = statement.law, statement.edges
+        self.x_range, self.t_end = statement.x_range, statement.t_end
+        needs_deep = {
+            "ranges": bool(ranges),
+            "width": width is not None,
+            "network": bool(network),
+            "phases": phases is not None,
             "depth": depth != DEPTH,
+            "epsilon_start": epsilon_start is not None,
+            "epsilon_end": epsilon_end is not None,
+            "delta": delta != DELTA,
+            "lambda_ic": lambda_ic != 1,
+            "lambda_bc": lambda_bc != 1,
+            "a subclass's residuals": type(self).residuals is not ShockPINN.residuals,
         }
-        deep |= {"epsilon_start": epsilon_start, "epsilon_end": epsilon_end, "delta": delta != DELTA}
-        deep |= {"lambda_ic": lambda_ic != 1, "lambda_bc": lambda_bc != 1}
-        deep |= {"a subclass's residuals": type(self).residuals is not ShockPINN.residuals}
-        self.form_name = _choose_form(form, [name for name, value in deep.items() if value not in (None, False, {})])
+        self.form_name = _choose_form(form, [name for name, is_set in needs_deep.items() if is_set])
         self.form_is_chosen, self.repeats = form is not None, self.form_name == "moving"
         self.function_names = list(statement.functions)
         domain, values = {"t": (0.0, self.t_end), "x": self.x_range}, self.law.constants | given

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from pinns.numerics import resolving
+from pinns.problems.laws import riemann
 from pinns.problems.laws.builtin import Euler, ShallowWater
 from pinns.problems.laws.survey import Survey
-from pinns.references import riemann
 
 Exact = Callable[[float, np.ndarray], np.ndarray]  # (t, x [n]) -> conserved quantities [variables, n]
 
@@ -42,12 +42,12 @@ def exact_solution(survey: Survey) -> Exact | None:
 
 def _riemann(survey: Survey, place: float) -> Exact | None:
     balance, c = survey.balance, survey.balance.scope(survey.x[[0, -1]], 0.0)
-    left, right = survey.statement.initial(c["x"], c).T.tolist()
+    left, right = survey.statement.initial(c["x"], c).T
     if survey.statement.functions.keys() & {*balance.law.constants, *balance.law.functions}:
         return None
     if type(balance.law) is ShallowWater:
         solver = partial(riemann.shallow_water, left, right, g=c["g"])
-    elif type(balance.law) is Euler and 0 not in (*left[::2], *right[::2]):
+    elif type(balance.law) is Euler and left[::2].all() and right[::2].all():
         solver = partial(riemann.euler, left, right, gamma=c["gamma"])
     else:
         return None

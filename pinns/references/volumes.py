@@ -24,22 +24,27 @@ class Record(NamedTuple):
 
     means: np.ndarray  # [times, variables, cells]
     passed: np.ndarray  # [times, variables, gauges]: how much has gone by since t = 0
+    spread: np.ndarray | float = 0.0  # [variables]: the range of each, between those times too
 
 
 @np.errstate(all="ignore")
 def finite_volumes(survey: Survey, times: Sequence[float], cells: int) -> Record:
     """`cells` is a multiple of four."""
     solver, found = _Solver(survey, cells), []
+    least, most = survey.q.min(1), survey.q.max(1)
     # No step passes a corner of the data in time, so none can step over a short event.
     stops = np.union1d(times, survey.time_outline[survey.time_outline < max(times)])
     for stop, wanted in zip(stops, np.isin(stops, times), strict=True):
         while solver.t < stop:
             solver.step(stop)
+            inside = solver.q[:, solver.domain]
+            least, most = np.minimum(least, inside.min(1)), np.maximum(most, inside.max(1))
         if wanted:
             first, last = solver.domain.start, solver.domain.stop
             gauges = np.linspace(first, last, GAUGES).astype(int)
             found.append((solver.q[:, first:last], solver.passed[:, gauges]))
-    return Record(*(np.array(each) for each in zip(*found, strict=True)))
+    means, passed = (np.array(each) for each in zip(*found, strict=True))
+    return Record(means, passed, most - least)
 
 
 class _Solver:

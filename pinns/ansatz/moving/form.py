@@ -25,6 +25,7 @@ LAYER = 100  # narrowest widths
 CALM = 0.9  # each good window leaves this share of a raised viscosity
 PEAKED, MOST_PEAKED = 8, 4  # a range of more than so many mean sizes makes the form finer, by at most so much
 LAYER_SLOPE = 100  # ranges for each length: what is steeper is a layer
+RIPPLE_SLOPE = 3  # more for each corner of a bed, whose ripples are no layers
 STRONG, LASTING = 0.3, 2  # layers of this share of the range, or errors that last so many crossings, need all fineness
 SHALLOW = 0.05  # of the largest depth: less makes a shore, which needs the same
 LEAST_DEMAND = 0.1
@@ -95,7 +96,7 @@ class MovingForm(Window):
         """The flux [variables, n]. It is not differentiable."""
         t, x = points[:2]
         for edge in self.survey.edges:
-            if edge.gain_matters:  # a reservoir may leave a viscous layer at the edge, inside which v is not f(q)
+            if self.statement.edges[edge.side].kind == "inflow":  # it may leave a viscous layer, where v is not f(q)
                 x = torch.where(x == edge.x, x + edge.inward * LAYER * self.plan.resolution.thin, x)
         t, x, *q = torch.cat([t[None], x[None], self.history(t, x)]).numpy(force=True)
         return torch.from_numpy(self.survey.balance.flux(np.array(q), x, t)).to(points.device)
@@ -157,7 +158,8 @@ class MovingForm(Window):
         if dry is not None and q[dry].min() < SHALLOW * q[dry].max():
             return 1.0
         rises = np.abs(np.diff(q) / scale).max(0)
-        layers = rises[rises * self.statement.length > LAYER_SLOPE * np.diff(x)].sum()
+        steepest = LAYER_SLOPE + RIPPLE_SLOPE * len(survey.corners)
+        layers = rises[rises * self.statement.length > steepest * np.diff(x)].sum()
         return float(np.clip(max(layers / STRONG, survey.memory / LASTING), LEAST_DEMAND, 1))
 
     def _data_with_edges(self) -> tuple[np.ndarray, np.ndarray]:

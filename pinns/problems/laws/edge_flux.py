@@ -11,24 +11,30 @@ from functools import partial
 import numpy as np
 
 from pinns.errors import InputError
+from pinns.problems.laws import riemann
 from pinns.problems.laws.balance import Balance
+from pinns.problems.laws.builtin import Euler, ShallowWater
 
 Outside = Callable[[np.ndarray], np.ndarray]  # times [n] -> the states beyond the edge [variables, n]
 
 SIDES = ("left", "right")
 BETWEEN = np.linspace(0, 1, 17)[:, None]  # shares of the way from one state to another
 PATH = np.linspace(0, 1, 9) ** 2  # the same, closer near the inside, where a choked flow has its sonic point
+LEAST_PRESSURE = 1e-6  # of that outside, for a state that has strayed below zero
 STANDING = 0.05  # of the largest speed: a slower wave may be taken as entering or as leaving
 
 
 class EdgeFlux:
     """States q are [variables, n], at the times t [n]."""
 
-    gain_matters = False  # whether a misfit remains, so that a stale gain changes the answer
-
     def __init__(self, balance: Balance, side: int, start: np.ndarray) -> None:
         self.balance, self.side, self.start = balance, side, start[:, None]
         self.x, self.inward = balance.x_range[side], 1 - 2 * side
+
+    @property
+    def gain_matters(self) -> bool:
+        """Whether a misfit remains, so that a stale gain changes the answer."""
+        return False
 
     def gain(self, q: np.ndarray, t: np.ndarray) -> np.ndarray:
         """K [variables, conditions, n]."""
@@ -143,7 +149,11 @@ class Reservoir(Characteristic):
 
     def __init__(self, balance: Balance, side: int, start: np.ndarray, outside: Outside, given: bool) -> None:
         super().__init__(balance, side, start)
-        self.outside, self.given, self.gain_matters = outside, given, given
+        self.outside, self.given = outside, given
+
+    @property
+    def gain_matters(self) -> bool:
+        return self.given
 
     def misfit(self, q: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self.outside(t) - q
@@ -166,6 +176,27 @@ class Reservoir(Characteristic):
             f"boundary.{SIDES[self.side]} gives {self.balance.size} values, but only {entering} wave(s) enter there: "
             "too many to hold, so they act as a reservoir beyond the edge. To hold a value, give one for each wave"
         )
+
+
+class SolvedReservoir(Reservoir):
+    """Of water or gas: Godunov's flux, by the exact Riemann solver. A gain would leave a layer at a large jump."""
+
+    gain = EdgeFlux.gain
+
+    @property
+    def gain_matters(self) -> bool:
+        return False
+
+    def flux(self, q: np.ndarray, t: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        balance, law, c = self.balance, self.balance.law, self.balance.scope(self.x, t)
+        beyond, inside = (law.primitive(balance.hold(state), c) for state in (self.outside(t), q))
+        left, right = (inside, beyond) if self.side else (beyond, inside)
+        if isinstance(law, Euler):
+            inside[2] = np.maximum(inside[2], LEAST_PRESSURE * beyond[2])
+            at_edge = riemann.euler(left, right, 0.0, c["gamma"])
+        else:
+            at_edge = riemann.shallow_water(left, right, 0.0, c["g"])
+        return balance.flux(law.conserved(at_edge, c), self.x, t)
 
 
 class Wall(Characteristic):
@@ -249,7 +280,8 @@ def make_edge_flux(balance: Balance, side: int, start: np.ndarray, parity: np.nd
     if edge.kind == "conditions":
         return Conditions(balance, side, start)
     outside = partial(_inflow, balance, side) if edge.kind == "inflow" else _undisturbed(balance, side, start)
-    kind = Godunov if balance.size == 1 else Reservoir
+    solved = edge.kind == "inflow" and type(balance.law) in (Euler, ShallowWater)
+    kind = Godunov if balance.size == 1 else SolvedReservoir if solved else Reservoir
     return kind(balance, side, start, outside, given=edge.kind == "inflow")
 
 

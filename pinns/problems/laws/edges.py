@@ -30,7 +30,7 @@ class Edge:
 
 
 def make_edges(
-    boundary: Any, variables: Sequence[str], constants: Sequence[str], quantities: Sequence[str] = ()
+    boundary: Any, variables: Sequence[str], constants: Sequence[str], quantities: Sequence[str]
 ) -> tuple[Edge, Edge]:
     """`constants` are all the names that a formula may use besides the solution's, functions included."""
     if not isinstance(boundary, Mapping):

@@ -74,7 +74,7 @@ class Tabulated(Polyline):
 
 
 def read_initial(
-    path: str, variables: Sequence[str], x_range: tuple[float, float], columns: Columns | None = None
+    path: str, variables: Sequence[str], x_range: tuple[float, float], columns: Columns | None
 ) -> dict[str, Any]:
     kept = read_polyline(read_table(path, columns), "x", variables)
     require_cover(path, "x", kept["numbers"][0].numpy(), x_range)

@@ -1,6 +1,5 @@
 """What can be learnt of a law by trying its flux on the given states q [variables, n]."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -36,20 +35,6 @@ def find_fence(flux: Flux, q: Tensor) -> tuple[Tensor, Tensor] | None:
         if fails(k, most + 1e-9 * size, most + size):
             upper[k] = most
     return (lower, upper) if lower.isfinite().any() or upper.isfinite().any() else None
-
-
-def find_parity(flux: Flux, q: Tensor) -> Tensor:
-    """The signs S [variables, 1] that a mirror gives to the variables: f(Sq) = -S f(q)."""
-    q = q[:, :: 1 + q.shape[1] // 8]
-    q = q + 0.1 * q.abs().max() * linspace(0.5, 1, len(q))[:, None]
-    for signs in itertools.product([1.0, -1.0], repeat=len(q)):
-        parity = q.new_tensor(signs)[:, None]
-        if 1 in signs and torch.allclose(flux(parity * q), -parity * flux(q), atol=0):
-            return parity
-    raise InputError(
-        "boundary: a wall needs a law with a velocity or momentum to reflect, and this one has none. "
-        "Give the value at that edge instead, such as {right: 1} for a red light in traffic"
-    )
 
 
 def has_contact(flux: Flux, q: Tensor, scale: Tensor, speed: float) -> bool:

@@ -17,7 +17,7 @@ from pinns.problems.laws.fence import Fence
 from pinns.problems.laws.fronts import CELLS, find_fronts
 from pinns.problems.laws.initial import Initial
 from pinns.problems.laws.law import wave_speeds
-from pinns.problems.laws.probing import find_fence, find_parity, find_sizes, has_contact, linspace
+from pinns.problems.laws.probing import find_fence, find_sizes, has_contact, linspace
 from pinns.problems.laws.statement import Statement
 from pinns.problems.laws.states import require_sound
 from pinns.problems.laws.survey import Survey
@@ -44,10 +44,10 @@ class Problem:
         self.length, self.span = x_range[1] - x_range[0], t_range[1] - t_range[0]
         self.periodic = edges[0].kind == "periodic"
         given = [(self._given_states(dict(c)), dict[str, Tensor | float](c)) for c in settings]
-        bare = partial(law.flux, c=self.at(self.nominal))
-        bounds, self.parity = find_fence(bare, torch.cat([q for q, _ in given], 1)), torch.ones(1)
+        survey = Survey(Balance(statement, settings[0]))
+        self.parity = torch.from_numpy(survey.parity)
+        bounds = find_fence(partial(law.flux, c=self.at(self.nominal)), torch.cat([q for q, _ in given], 1))
         if any(edge.kind == "wall" for edge in edges):
-            self.parity = find_parity(bare, given[0][0])
             given = [(torch.cat([q, self.parity * q], 1), c) for q, c in given]
         states = given[0][0]
         mass_first = law.variables[0] in law.positive and law.primitive(states, self.at(self.nominal))[0].equal(
@@ -61,7 +61,7 @@ class Problem:
         self.contrast = min(max(0.1, (self.quickest - self.slowest) / self.speed), 1.0)
         self.scale = torch.stack([each.scale for each in sizes]).amax(0)
         self.still = all((q == q[:, :1]).all() for q, _ in given)
-        self._widen_sizes(Survey(Balance(statement, settings[0])))
+        self._widen_sizes(survey)
         profiles = [partial(self._scaled_data, c=c) for _, c in given]
         self.fronts = find_fronts(profiles, self.support, initial.breaks, self.periodic)
         self.crossing = min(self.span, self.length / self.speed)  # the time in which waves do their work

@@ -256,6 +256,7 @@ class Survey:
                 driven = self._driven(speed)
         spread, size = np.maximum(np.ptp(q, axis=1), driven), np.abs(q).max(1)
         coupling = self.coupling = np.abs(balance.jacobians(balance.hold(q), x, t)).mean(0) / speed
+        spread = np.maximum(spread, (coupling - np.diag(np.diag(coupling))) @ driven)
         for _ in range(len(q) - 1):
             spread = np.maximum(spread, COUPLING * coupling @ spread)
         even = np.maximum(size, coupling @ size)  # where nothing changes, only the size itself is left
@@ -276,6 +277,11 @@ class Survey:
                 require_sound("source", [self.statement.quantities[k] for k in balance.sourced], source, "x", x)
                 pushes[balance.sourced] += source * widths
                 stiffness = np.median(np.abs(slopes[range(len(source)), balance.sourced]).max(0))
-            change = np.ptp(np.c_[0 * found, pushes.cumsum(1)], axis=1) * duration / balance.length
-            found = np.maximum(found, change / (1 + stiffness * duration))
+            change = np.c_[0 * found, pushes.cumsum(1)] * duration / balance.length
+            found = np.maximum(found, np.ptp(change, axis=1) / (1 + stiffness * duration))
+            # A wave crosses a short stretch before it is damped, and so feels all of a rough bed.
+            stretches = np.floor((faces - faces[0]) / balance.length * stiffness * duration)
+            firsts = np.flatnonzero(np.diff(stretches, prepend=-1))
+            within = np.maximum.reduceat(change, firsts, 1) - np.minimum.reduceat(change, firsts, 1)
+            found = np.maximum(found, within.max(1)) if len(firsts) > 1 else found
         return found
