@@ -20,6 +20,7 @@ PER_LINE = 12
 CANDIDATES = 3  # for each point that is kept
 CROWDING = 30  # how much denser the crowded lines are at the start than at the end
 OVERRUN = 1.02  # a network is least sure at the border of its points, so they go a little past the last time
+AT_EACH_END = 0.1  # of a range lies this share of the points, lest a false front hide in a corner of the ranges
 
 
 class ShockDataModule(Collocation):
@@ -75,7 +76,8 @@ def _place(model: ShockPINN, sampler: Sampler, share: Tensor, x: Tensor | float)
     """Points at these shares of the window's time, with random values of any ranging constants."""
     problem = model.window.problem
     t = problem.t_range[0] + OVERRUN * problem.span * share
-    ranging = model.constants.spread(sampler.latin(len(model.constants.ranges), len(share)))
+    shares = sampler.latin(len(model.constants.ranges), len(share))
+    ranging = model.constants.spread(((shares - AT_EACH_END) / (1 - 2 * AT_EACH_END)).clamp(0, 1))
     return torch.cat([torch.stack([t, x + 0 * t]), ranging])
 
 

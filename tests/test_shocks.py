@@ -103,6 +103,16 @@ def test_a_hard_window_is_halved_and_the_next_goes_on_from_it():
         assert 2 * np.abs(solution(t, X)[:, 0] - (t / 2 > X)).mean() < 2e-3
 
 
+@pytest.mark.parametrize(("flux", "convexity"), [("u**2/2", 1), ("u/2", 0)])
+def test_a_shock_weighs_less_by_the_slope_of_its_wave_speed_and_a_contact_does_not(flux, convexity):
+    model = ShockPINN(**SHOCK | {"law": {"u": flux}})
+    points = torch.tensor(np.array([0 * X + 0.01, X / 20]), requires_grad=True)
+    slope = torch.autograd.grad(model.conserved(points).sum(), points)[0][1].abs()
+    expected = 1 / (1 + convexity * slope * model.t_end / 2)
+    assert slope.max() > 30
+    torch.testing.assert_close(model.window.emphasis(points, model.scope(points)), expected, rtol=1e-4, atol=0)
+
+
 class Vandal(Callback):
     """Ruins the weights just before the third validation."""
 
