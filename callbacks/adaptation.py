@@ -57,7 +57,7 @@ class Adaptation(Continuation):
         window = model.window
         if window.end > window.start and (again := self._again(model)) is not None:
             return again
-        if window.end > window.start and max(_errors(model)) > LEAST_STRICTER * model.mesher.aim(_interval(model)):
+        if window.end > window.start and max(_errors(model)) > LEAST_STRICTER * _aim(model):
             self.state["limited"] = True
         if window.start < window.end < model.t_end and not self._gives_up(model):
             return self._next(model)
@@ -144,7 +144,7 @@ class Adaptation(Continuation):
     def _again(self, model: EquationPINN) -> Stage | None:
         """Another fit of this window; None if it is good, or as good as the limits allow."""
         start, end = model.window.start, model.window.end
-        aim, estimate, attempt = model.mesher.aim((start, end)), _estimate(model), model.stage["attempt"]
+        aim, estimate, attempt = _aim(model), _estimate(model), model.stage["attempt"]
         in_time, in_space = _errors(model)
         can_shorten = model.problem.time is not None and end - start > _shortest(model) * (1 + 1e-3)
         if attempt >= ATTEMPTS:
@@ -181,9 +181,7 @@ class Adaptation(Continuation):
         if model.progress.note:
             return True
         window, frozen = model.window, model.timeline.frozen
-        is_poor = not _is_balanced(model) or max(_errors(model)) > HOPELESS * model.mesher.aim(
-            (window.start, window.end)
-        )
+        is_poor = not _is_balanced(model) or max(_errors(model)) > HOPELESS * _aim(model)
         self.state["poor"] = self.state["poor"] + 1 if is_poor and not model.network else 0
         at = f"{model.system.coordinates[model.clock]} = {window.end:.6g}"
         if self.state["poor"] >= POOR_WINDOWS:
@@ -224,6 +222,10 @@ def _interval(model: EquationPINN) -> tuple[float, float]:
     return model.window.start, model.window.end
 
 
+def _aim(model: EquationPINN) -> float:
+    return model.mesher.aim(_interval(model))
+
+
 def _target(model: EquationPINN, interval: tuple[float, float]) -> float:
     return (SETTLED * min(model.mesher.aim(interval), COARSEST_AIM)) ** 2
 
@@ -241,10 +243,8 @@ def _errors(model: EquationPINN) -> tuple[float, float]:
 
 
 def _is_balanced(model: EquationPINN) -> bool:
-    interval = model.window.start, model.window.end
-    return _estimate(model).imbalance <= min(
-        IMBALANCE * model.mesher.aim(interval), MOST_IMBALANCE * model.mesher.leeway(interval)
-    )
+    most = MOST_IMBALANCE * model.mesher.leeway(_interval(model))
+    return _estimate(model).imbalance <= min(IMBALANCE * _aim(model), most)
 
 
 def _was_misjudged(model: EquationPINN) -> bool:
@@ -256,7 +256,7 @@ def _can_narrow(model: EquationPINN, mesh: Mesh) -> bool:
     """Whether the limits leave room for narrower cells where the error is largest."""
     window, estimate = model.window, _estimate(model)
     k = max(model.mesher.space, key=lambda k: estimate.totals[k])
-    old, new = window.axes[k], model.mesher.axes(window, (window.start, window.end), mesh)[k]
+    old, new = window.axes[k], model.mesher.axes(window, _interval(model), mesh)[k]
     if mesh == Mesh.NARROWED and old.cells - len(old.joints) > NEARLY_FULL * limits.CELLS:
         return False  # cells would only be shifted to and fro
     worst = np.argmax(np.square(estimate.cells[k]) * old.widths)
@@ -267,7 +267,7 @@ def _can_narrow(model: EquationPINN, mesh: Mesh) -> bool:
 def _stretch(model: EquationPINN) -> float:
     """How many times as long the window's steps could have been."""
     window, (in_time, in_space) = model.window, _errors(model)
-    allowed = max(MARGIN * model.mesher.aim((window.start, window.end)), in_space / 3)
+    allowed = max(MARGIN * _aim(model), in_space / 3)
     return (allowed / (in_time + 1e-300)) ** (1 / max(window.axes[model.clock].degree - 2, 2))
 
 

@@ -25,7 +25,7 @@ def classical_motion(
     start: Tensor,
     pulses: Sequence[Pulse],
     t_end: float,
-    rtol: float = 1e-12,
+    rtol: float,
 ) -> Motion:
     """`rates` and `guards` take t [n] and y [variables, n]. No step passes over one of the `pulses`."""
 
