@@ -14,13 +14,11 @@ POINTS_PER_RANGE = 500
 
 
 class SweepDataModule(Collocation):
-    """Distances in the current window, each for one train of the ranges.
-
-    The trains stay the same from window to window, so that each one's start is handed on and not worked out anew.
+    """Distances in the current window, each with its own ranging constants and energy at the window's start.
 
     Args:
         points: Their number; by default 500 for each constant that ranges.
-        validation_points: Points for the validation loss, on other trains; as many as for training by default.
+        validation_points: Points for the validation loss; as many as for training by default.
     """
 
     def check_model(self, model: PINN) -> None:
@@ -29,13 +27,14 @@ class SweepDataModule(Collocation):
     def draw(self, model: TrackPINN, sampler: Sampler, points: int | None, validating: bool) -> Batch:
         window, constants = model.window, model.constants
         points = points or POINTS_PER_RANGE * len(constants.ranges)
-        trains = Sampler((model.progress.seed, 2, validating), model.device).latin(len(constants.ranges), points)
+        trains = sampler.latin(len(constants.ranges), points)
         # Polynomials need points that crowd toward the ends as their own zeros do.
         unbent = torch.stack([warped(_ends(row), -warp) for row, warp in zip(trains, warps(constants), strict=True)])
         low, high = constants.ends.to(unbent)
         distance = window.start + (window.end - window.start) * (1 + _ends(sampler.strata(points))) / 2
-        own = sampler.equal(torch.cat([distance[None], low + (high - low) * (1 + unbent) / 2]))
-        return {"interior": own._replace(at=model.with_origin(own.at))}
+        at = torch.cat([distance[None], low + (high - low) * (1 + unbent) / 2])
+        assert model.sweep is not None
+        return {"interior": sampler.equal(model.sweep.with_origin(at, (1 + _ends(sampler.latin(1, points)[0])) / 2))}
 
 
 def _ends(shares: torch.Tensor) -> torch.Tensor:

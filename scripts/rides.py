@@ -45,6 +45,7 @@ def main() -> None:
             "With five cars and friction by load", pinns.TrackPINN, **ride, **train, friction=0.015, drag_quadratic=0.01
         )
         measure("The export over mass × friction", pinns.TrackPINN, **ride, drag_quadratic=1, ranges=ranges)
+        measure("The same with those five cars", pinns.TrackPINN, **ride, **train, drag_quadratic=1, ranges=ranges)
         measure("Its surrogate", pinns.TrackSurrogate, track=track)
 
 

@@ -161,6 +161,14 @@ def test_an_observed_column_with_its_own_noise_and_gaps():
         Tank({"outflow": "c*x"})
 
 
+def test_an_observed_column_of_a_ride_may_have_another_heading():
+    save("t,dial", np.arange(1.0, 6), np.arange(1.0, 6))
+    fitting = {"unknown": {"friction": [0, 0.1]}, "measurements": "data.csv", "observed": {"kmh": "3.6*v"}}
+    pinns.TrackPINN({"x": "99*u", "z": "-9*u"}, **fitting, columns={"kmh": "dial"})
+    with pytest.raises(InputError, match="key in columns"):
+        pinns.TrackPINN({"x": "99*u", "z": "-9*u"}, **fitting, columns={"mph": "dial"})
+
+
 def test_friction_and_drag_through_a_turn_and_a_stop():
     """On a cycloid with friction alone, each swing is a cosine about a point that friction shifts."""
     rate, t = np.sqrt(9.81 / 8), np.linspace(0.2, 7, 35)

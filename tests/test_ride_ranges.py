@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import fit, metrics
-from scipy.integrate import cumulative_trapezoid
+from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.optimize import brentq
 
 import pinns
@@ -46,14 +46,16 @@ def test_trains_that_finish_and_trains_that_stall(capsys):
     assert solution(t, mass=700, friction=0.03)[0] == pytest.approx([0.8, v], rel=1e-6)
     assert np.isnan(solution(59, mass=700, friction=0.03)).all()
     inputs = tuple(torch.tensor([value], dtype=torch.float64) for value in (t, 700, 0.03))
-    assert solution.module()(*inputs)[0].tolist() == pytest.approx([0.8, v], rel=1e-6)
+    exported = torch.export.export(solution.module(), inputs).module()
+    assert exported(*inputs)[0].tolist() == pytest.approx([0.8, v], rel=1e-6)
     with pytest.raises(InputError, match="mass = 100 is outside"):
         solution.by_distance(1, mass=100, friction=0.03)
 
     (part,) = found["stalls"]
     assert part["s"][0] == pytest.approx(100 * math.log(1 + 144 / (16 * G)), rel=1e-4)
     assert part["within"]["friction"] == pytest.approx([144 / (math.e - 1) / (200 * G), 0.08], abs=0.003)
-    assert "STALLS between 65.1 and" in capsys.readouterr().out
+    summary = capsys.readouterr().out
+    assert "STALLS between 65.1 and" in summary and "the corners that do not stall" in summary
 
 
 def test_sections_whose_speed_and_force_range():
@@ -84,6 +86,22 @@ def test_sections_whose_speed_and_force_range():
     np.testing.assert_allclose(
         solution.by_distance(100, top=top, push=push)[:, 1] ** 2, 36 - 0.04 * G * (40 - braking), rtol=1e-6
     )
+
+
+def test_friction_by_load_over_a_crest_where_some_trains_are_weightless():
+    """On a circle of radius 20, the load is |cos(angle) - v² / 20 g|. The slowest trains stall before the top."""
+    arc, ranges = {"x": "20*sin(u - 0.5)", "z": "20*cos(u - 0.5)"}, {"v0": [5, 20]}
+    model = TrackPINN(arc, **FREE, friction=0.05, friction_model="load", t_end=20, ranges=ranges, tolerance=0.02)
+    solution, _ = fit(model)
+    v0 = np.linspace(9, 20, 23)
+
+    def by_distance(s, energy):
+        angle = s / 20 - 0.5
+        return G * math.sin(angle) - 0.05 * np.abs(G * math.cos(angle) - energy / 10)
+
+    energy = solve_ivp(by_distance, (0, 20), v0**2 / 2, rtol=1e-10).y[:, -1]
+    np.testing.assert_allclose(solution.by_distance(20, v0=v0)[:, 1], np.sqrt(2 * energy), rtol=3e-4)
+    assert np.isnan(solution.by_distance(20, v0=6)).all()
 
 
 def test_a_short_ride_in_time_answers_by_distance_too():

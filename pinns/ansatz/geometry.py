@@ -102,7 +102,7 @@ class FamilyGeometry(Geometry):
 
     def _shape(self, s: Tensor, c: Values) -> Tensor:
         """The height, the tangent and the curvature [7, ...]. The forces ask for the same places again and again."""
-        asked = torch.stack([s, *(c[name] + torch.zeros_like(s) for name in self.family.bounds)])
+        asked = torch.stack(torch.broadcast_tensors(s, *(c[name] + torch.zeros_like(s) for name in self.family.bounds)))
         is_plain = not (asked.requires_grad or torch.compiler.is_exporting())
         if is_plain and self._last and self._last[0].device == s.device and torch.equal(self._last[0], asked):
             return self._last[1]

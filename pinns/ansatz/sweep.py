@@ -12,23 +12,29 @@ together from them. Points are [distance, then ranging constants; n].
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pinns.ansatz.geometry import Geometry
 from pinns.ansatz.network import Description
 from pinns.ansatz.profile import STILL, Profile
-from pinns.ansatz.trajectory import Trajectory
+from pinns.ansatz.trajectory import Segment, Trajectory
 from pinns.numerics.chebyshev import Chebyshev
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Constants
+from pinns.problems.tracks.problem import RideProblem
 from pinns.problems.tracks.sections import Section
-from pinns.problems.tracks.train import Mode, Train, Values, gravity
+from pinns.problems.tracks.train import Mode, Train, Values, gravity, load_friction
 
-DISTANCE_DEGREE, RANGE_DEGREES = 14, {1: 8, 2: 6, 3: 5}  # a few hundred weights for each flow
+# By the number of ranges, for a few hundred weights in each flow.
+DISTANCE_DEGREE, RANGE_DEGREES, LINEAR_DEGREES = 14, {1: 8, 2: 6, 3: 5}, {1: 6, 2: 4, 3: 4}
+ENERGY_DEGREES, KINKED_DEGREES = {1: 14, 2: 10, 3: 8}, {1: 20, 2: 16, 3: 10}
+LINEAR = ("mass", "friction", "drag_linear", "drag_quadratic")  # the forces are linear in these, or in 1 / mass
 STALLED_WEIGHT = 0.01  # of a residual past a stall
-REMEMBERED = 8  # sets of trains
 FINER_IN_SECTIONS = 8  # times as many cells, for the kinks
 KINK_ERROR = 3e-4  # of the energy at a section's speed, for each window in which the two flows are joined
 
@@ -43,12 +49,25 @@ def warps(constants: Constants) -> list[float]:
     return [(high - low) / (high + low) * (name == "mass") for name, (low, high) in constants.ranges.items()]
 
 
-def network_for(constants: Constants) -> Description:
+def network_for(problem: RideProblem, constants: Constants) -> Description:
     """Its inputs are the distance, the constants that range, and the energy at the window's start."""
-    ranges = len(constants.ranges)
-    degrees = [DISTANCE_DEGREE, *[RANGE_DEGREES[ranges]] * (ranges + 1)]
+    in_formulas = set(problem.source.constants).union(*(s.force.formula.uses for s in problem.sections if s.force))
+    acting = [name for name in constants.ranges if name != "v0" or name in in_formulas]  # v0 acts through the energy
+    ranges, linear = max(len(acting), 1), set(LINEAR) - in_formulas
+    own = {name: (LINEAR_DEGREES if name in linear else RANGE_DEGREES)[ranges] for name in acting}
+    has_kinks = load_friction in problem.forces.values()  # along the energy, where a car is weightless
+    in_energy = (KINKED_DEGREES if has_kinks else ENERGY_DEGREES)[ranges]
+    degrees = [DISTANCE_DEGREE, *(own.get(name, 1) for name in constants.ranges), in_energy]
     arguments = {"degrees": degrees, "warps": [*warps(constants), 0.0]}
     return {"class_path": f"{Chebyshev.__module__}.{Chebyshev.__name__}", "init_args": arguments}
+
+
+class Course(NamedTuple):
+    """What does not depend on the networks, at k distances of a window, from its start on."""
+
+    distance: Tensor  # [k]
+    potential: Tensor  # [k, members or 1]
+    drift: Tensor  # the same shape; zero outside of the sections
 
 
 @dataclass(frozen=True)
@@ -65,12 +84,10 @@ class Sweep:
         return c["g"] * self.geometry.height_at(cars, c).mean(0)
 
     def first_state(self, points: Tensor) -> Tensor:
-        energy = self._entering(self.mode_at(0.0), 0.0, self._initial(points), self.constants(points))
-        return energy.expand(len(flows(self.train.sections)), -1)
-
-    def _initial(self, points: Tensor) -> Tensor:
         c = self.constants(points)
-        return c["v0"] ** 2 / 2 + self.potential(torch.zeros_like(points[0]), c)
+        potential = self.potential(torch.zeros_like(points[0]), c)
+        energy = self._entering(self.mode_at(0.0), c["v0"] ** 2 / 2 + potential, potential, c)
+        return energy.expand(len(flows(self.train.sections)), -1)
 
     def residuals(self, window: Trajectory, points: Tensor) -> dict[str, Tensor]:
         """Below the distance, `points` has the rows of the energy at the window's start."""
@@ -112,37 +129,43 @@ class Sweep:
 
     # Sections.
 
-    def _entering(self, mode: Values, distance: float, energy: Tensor, c: Values) -> Tensor:
-        """The energy with which the train goes on from here."""
+    def _entering(self, mode: Values, energy: Tensor, potential: Tensor, c: Values) -> Tensor:
+        """The energy with which the train goes on into a window.
+
+        One that has stalled goes on from rest. That means nothing, but keeps it among the energies that are learnt.
+        """
         section = self.section(mode)
-        if section is None or section.kind != "lift":
-            return energy
-        return torch.maximum(energy, section.speed(c) ** 2 / 2 + self.potential(torch.full_like(energy, distance), c))
+        least = section.speed(c) ** 2 / 2 if section and section.kind == "lift" else 0
+        return torch.maximum(energy, potential + least)
 
     def _drift(self, section: Section, distance: Tensor, c: Values) -> Tensor:
         """The free acceleration at the section's speed, in the sense of its push."""
         motion = self.train.motion(0 * distance, distance + self.start_at(c), section.speed(c) + 0 * distance, c)
         return section.push(1) * self.train.free(motion)
 
-    def _joined(self, window: Trajectory, origin: Tensor, points: Tensor) -> Tensor:
-        """The train's own total energy [n] within a window, which it entered with `origin` [n]."""
-        distance, outputs = points[0], len(window.origin)
-        y = window(Jet(points[:1]), origin.expand(outputs, -1), points).value
+    def _course(self, mode: Mode, distance: Tensor, members: Tensor) -> Course:
+        section, potential = self.section(mode), self.potential(distance[:, None], self.constants(members))
+        if section is None:
+            return Course(distance, potential, potential.new_zeros(len(distance), 1))
+        c = {**self.constants(members.repeat(1, len(distance))), **mode}  # a user's forces take plain rows of points
+        drift = self._drift(section, distance.repeat_interleave(members.shape[1]), c)
+        return Course(distance, potential, drift.view(len(distance), -1))
+
+    def _joined(self, window: Trajectory, course: Course, origin: Tensor, members: Tensor, c: Values) -> Tensor:
+        """The trains' own total energy [k, m] along a window, which they entered with `origin` [m]."""
+        y = cast(Segment, window).on_grid(course.distance, origin.expand(len(window.origin), -1), members)
         section = self.section(window.entry.mode)
         if section is None:
             return y[0]
-        c = {**self.constants(points), **window.entry.mode}
-        kinetic, push = section.speed(c) ** 2 / 2, section.push(1)
-        level = kinetic + self.potential(distance, c)
-        drift, start = self._drift(section, distance, c), torch.full_like(distance, window.start)
+        level, push = section.speed(c) ** 2 / 2 + course.potential, section.push(1)
         # A train that was held is let go where the drift, taken as linear, turns positive. It has gained this since.
-        before = self._drift(section, start, c)
-        gained = drift.clamp_min(0) ** 2 / (drift - before).clamp_min(STILL) * (distance - start) / 2 * (before < 0)
+        drift, before, way = course.drift, course.drift[0], course.distance[:, None] - window.start
+        gained = drift.clamp_min(0) ** 2 / (drift - before).clamp_min(STILL) * way / 2 * (before < 0)
         if section.force is None:
             return torch.maximum(y[0], level + gained)
         # Each as its excess over the section's speed, so that the section acts while it is negative.
         free, forced = push * (y - level)
-        entered = push * (origin - kinetic - self.potential(start, c))
+        entered = push * (origin - level[0])
         # Once at that speed, the train changes at the rate that it has there, and not at that of the flow.
         force = section.strongest(c)
         carried_on = drift.clamp_min(0) / (drift.clamp_min(0) + force)
@@ -185,40 +208,34 @@ class Sweep:
 
     # The solution.
 
-    def state(
-        self, windows: Sequence[Trajectory], points: Tensor, handed_on: dict[bytes, tuple[int, Tensor]]
-    ) -> Tensor:
-        """The total energy [flows, n] with which the trains go on from points in the last window.
-
-        `handed_on` remembers, for each set of trains, how many frozen windows it has passed and its energy then.
-        """
-        key, c = points[1:].numpy(force=True).tobytes(), self.constants(points)
-        passed, energy = handed_on.pop(key) if key in handed_on else (0, self.first_state(points)[0])
-        for window in windows[passed:]:
-            handed_on[key] = passed, energy
-            inside = torch.cat([points[:1].clamp(window.start, window.end), points[1:]])
-            energy = self._joined(window, energy, inside)
-            onward = self._entering(self.mode_at(window.end), window.end, energy, c)
-            energy = torch.where(points[0] >= window.end, onward, energy)
-            passed += 1
-        if len(handed_on) > REMEMBERED:
-            del handed_on[next(iter(handed_on))]
-        return energy.expand(len(windows[0].origin), -1)
+    def onward(self, window: Trajectory, distance: float, origin: Tensor, members: Tensor) -> Tensor:
+        """The total energy [m] with which trains go on from a distance in a window that they entered with `origin`."""
+        c = self.constants(members)
+        course = self._course(window.entry.mode, members.new_tensor([window.start, distance]), members)
+        energy = self._joined(window, course, origin, members, c)[-1]
+        return self._entering(self.mode_at(distance), energy, course.potential[-1], c)
 
     def profile(self, windows: Sequence[Trajectory], members: Tensor, cell: float) -> Profile:
         """For `members` [1 + ranges, m], whose first row does not matter, on cells of about this length."""
-        c, size = self.constants(members), members.shape[1]
-        origin, ends, energies = self._initial(members), [], []
-        for window in (window for window in windows if window.end > window.start):
-            origin = self._entering(window.entry.mode, window.start, origin, c)
-            finer = FINER_IN_SECTIONS if self.section(window.entry.mode) else 1
-            cells = max(math.ceil(finer * (window.end - window.start) / cell), 2)
-            nodes = torch.linspace(window.start, window.end, 2 * cells + 1, dtype=torch.float64, device=members.device)
-            points = torch.cat([nodes.repeat(size)[None], members[1:].repeat_interleave(len(nodes), 1)])
-            total = self._joined(window, origin.repeat_interleave(len(nodes)), points)
-            kinetic = (total - self.potential(points[0], self.constants(points))).view(size, -1)
-            origin = total.view(size, -1)[:, -1]
-            ends.append(nodes[2::2])
-            energies.append(kinetic.unfold(1, 3, 2))
+        c, ends, energies = self.constants(members), [], []
+        origin = c["v0"] ** 2 / 2 + self.potential(torch.zeros_like(members[0]), c)
+        solved = [window for window in windows if window.end > window.start]
+        for mode, group in groupby(solved, lambda window: window.entry.mode):
+            stretch = list(group)
+            nodes = [_nodes(window, cell / (FINER_IN_SECTIONS if self.section(mode) else 1)) for window in stretch]
+            whole = self._course(mode, members.new_tensor(np.concatenate(nodes)), members)
+            courses = map(Course, *(each.split([len(x) for x in nodes]) for each in whole))
+            for window, course in zip(stretch, courses, strict=True):
+                total = self._joined(window, course, self._entering(mode, origin, course.potential[0], c), members, c)
+                origin = total[-1]
+                energies.append((total - course.potential).unfold(0, 3, 2))
+            ends += [x[2::2] for x in nodes]
         finish = math.inf if self.geometry.closed else self.geometry.length_at(c) - self.start_at(c)
-        return Profile(torch.cat(ends), torch.cat(energies, 1), finish + torch.zeros_like(origin))
+        energy = torch.cat(energies).transpose(0, 1)
+        return Profile(members.new_tensor(np.concatenate(ends)), energy, finish + torch.zeros_like(origin))
+
+
+def _nodes(window: Trajectory, cell: float) -> np.ndarray:
+    """The ends and the middles of cells of about this length."""
+    cells = max(math.ceil((window.end - window.start) / cell), 2)
+    return np.linspace(window.start, window.end, 2 * cells + 1)

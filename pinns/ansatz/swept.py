@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinns.ansatz.arrival import SLACK
 from pinns.ansatz.profile import Profile
 from pinns.ansatz.sweep import Sweep
 from pinns.ansatz.trajectory import Trajectory
@@ -15,8 +16,6 @@ from pinns.problems.tracks.train import FINISHED, FORCED, FREE, HELD, STOPPED, U
 STALLED = "stalled"
 CELLS_PER_PACE = 64  # for the solution; a survey of many members takes a quarter of them
 MEMBERS_AT_ONCE = 128
-SAMPLES = 16  # random members, beside the corners, from which the march takes its decisions
-SLACK = 1e-6  # of the reach: the finish itself is reached, whatever the rounding
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,9 @@ class Swept:
     def _member(self, c: Mapping[str, float]) -> Tensor:
         return self.sweep.constants.points(c, torch.zeros(1, dtype=torch.float64))
 
-    def samples(self) -> Tensor:
-        return torch.cat([self._member(c) for c in self.sweep.constants.to_check(SAMPLES)], 1)
-
-    def is_over(self) -> bool:
-        """Whether every train has stalled or had its time."""
-        profile = self._profile(self.samples(), coarser=8)
+    def is_over(self, samples: Tensor) -> bool:
+        """Whether each of these trains has stalled or had its time."""
+        profile = self._profile(samples, coarser=8)
         return bool((profile.stalls | (profile.last_time() > 1.05 * self.t_end)).all())
 
     def _in_groups(

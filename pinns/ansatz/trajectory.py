@@ -13,6 +13,7 @@ from torch import Tensor
 from pinns.ansatz.network import Description, make_network, mlp
 from pinns.ansatz.scaling import Scales
 from pinns.ansatz.timeline import Window
+from pinns.numerics.chebyshev import Chebyshev
 from pinns.numerics.jets import Jet
 from pinns.problems.constants import Constants
 
@@ -56,8 +57,11 @@ class Trajectory(Window):
         elapsed = t - self.start
         inputs = [elapsed * (2 / self.scales.span) - 1.0]
         if self.has_ranges:
-            inputs.append(t.constant(torch.cat([self.features(points), (origin - self.origin) / self.spread])))
+            inputs.append(t.constant(self._inputs(origin, points)))
         return self.change(elapsed, self.net(*inputs) * self.rate_scale) + origin
+
+    def _inputs(self, origin: Tensor, points: Tensor) -> Tensor:
+        return torch.cat([self.features(points), (origin - self.origin) / self.spread])
 
     def scaled(self, residuals: Tensor) -> Tensor:
         return (residuals if self.stiff is None else self.stiff @ residuals) / self.rate_scale
@@ -91,6 +95,16 @@ class Segment(Trajectory):
 
     def change(self, elapsed: Jet, rate: Jet) -> Jet:
         return elapsed * (rate + self.slope)
+
+    def on_grid(self, times: Tensor, origin: Tensor, members: Tensor) -> Tensor:
+        """y [variables, k, m] at `times` [k], for `members` [d, m] that start from `origin` [variables, m]."""
+        if not isinstance(self.net, Chebyshev):
+            k, m = len(times), members.shape[1]
+            t = Jet(times.repeat_interleave(m)[None])
+            return self(t, origin.repeat(1, k), members.repeat(1, k)).value.unflatten(1, (k, m))
+        elapsed = times - self.start
+        outputs = self.net.on_grid(elapsed * (2 / self.scales.span) - 1, self._inputs(origin, members))
+        return origin[:, None] + elapsed[:, None] * (outputs * self.rate_scale[:, None] + self.slope[:, None])
 
 
 class HardStart(Trajectory):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pinns.ansatz.swept import STALLED
 from pinns.checks.grid import relative_l2
 from pinns.checks.outcome import Outcome, worst_case
 from pinns.checks.ride import TIMES, FittedRide, add_report, true_ride
@@ -79,8 +80,9 @@ def _parts(members: Mapping[str, np.ndarray], stalls: np.ndarray, apart: float) 
 
 
 def _summary(facts: Mapping[str, Any]) -> list[str]:
-    times = [corner["ride_time"] for corner in facts["corners"]]
-    lines = [f"over the corners of the ranges, the ride lasts from {min(times):.4g} to {max(times):.4g} s"]
+    times = [corner["ride_time"] for corner in facts["corners"] if corner["outcome"] != STALLED]
+    which = "of the ranges" if len(times) == len(facts["corners"]) else "that do not stall"
+    lines = [f"over the corners {which}, the ride lasts from {min(times):.4g} to {max(times):.4g} s"] if times else []
     for part in facts["stalls"]:
         within = ", ".join(f"{name} {low:.4g} to {high:.4g}" for name, (low, high) in part["within"].items())
         first, last = part["s"]

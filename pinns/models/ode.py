@@ -115,7 +115,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
         }
         self._pulses: dict[tuple[float, ...], list[Pulse]] = {}
         self.start_weights = _one_each("start_weights", start_weights, len(start))
-        self.set_scales(_one_each("scales", scales, len(start)), pace or self.t_end / 16)
+        self.set_scales(_one_each("scales", scales, len(start)), self.t_end / 16 if pace is None else pace)
         self.follows = self.marches or scales is None
 
     def set_scales(self, scales: Sequence[float], pace: float) -> None:
@@ -229,6 +229,11 @@ class ODEPINN(MarchingPINN[Trajectory]):
             y = torch.where(points[0] > last.end, points.new_tensor(last.exit.state)[:, None], y)
         return y
 
+    def states_at(self, t: float) -> Tensor:
+        """y [variables, n] for the middle of the ranges, and then for their extremes."""
+        corners = self._corners(t)
+        return self.state(corners) if t else self.first_state(corners)
+
     def forward(self, points: Tensor) -> Tensor:
         return self.state(points)
 
@@ -260,7 +265,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
     @torch.no_grad()
     def start_fit(self) -> None:
         """Set off from the first state."""
-        first = self.first_state(self._corners(0.0))[:, 0].tolist()
+        first = self.states_at(0.0)[:, 0].tolist()
         self.window.exit = self.ranks.agree(self.launch(HandOver(first)))
 
     @torch.no_grad()
@@ -278,17 +283,16 @@ class ODEPINN(MarchingPINN[Trajectory]):
             if self.measurements is not None and end < EVENT_BEFORE_DATA * self.measurements.last:
                 end, event = window.end, None
             window.end, event = self.ranks.agree((end, event))
-        state = self.state(self._corners(window.end))[:, 0].tolist()
+        state = self.states_at(window.end)[:, 0].tolist()
         window.exit = self.ranks.agree(self.launch(HandOver(state, window.entry.mode, event)))
 
     @torch.no_grad()
     def next_window(self, end: float) -> Trajectory:
         start, entry = self.window.end, self.window.exit
         assert entry is not None
-        corners = self._corners(start)
-        states = self.state(corners) if start else self.first_state(corners)
+        states = self.states_at(start)
         c: Named = {**self.constants.values(), **entry.mode}
-        slope = self.mode_rates(corners[0, :1], corners.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
+        slope = self.mode_rates(states.new_tensor([start]), states.new_tensor(entry.state)[:, None], c)[:, 0].tolist()
         span = end - start if self.marches else self.t_end
         scales = self._followed(self._scales(span, slope, states), start, entry, states)
         return self._window((start, end), entry, self.ranks.agree(scales))
@@ -301,7 +305,7 @@ class ODEPINN(MarchingPINN[Trajectory]):
             return window
         scales = replace(window.scales, span=end - window.start or window.scales.span)
         if self.follows:
-            scales = self._followed(scales, window.start, window.entry, self.state(self._corners(window.start)))
+            scales = self._followed(scales, window.start, window.entry, self.states_at(window.start))
         return self._window((window.start, end), window.entry, self.ranks.agree(scales))
 
     def restored_window(self, settings: dict[str, Any]) -> Trajectory:

@@ -19,7 +19,7 @@ from pinns.ansatz.trajectory import HandOver, Trajectory
 from pinns.checks.outcome import Outcome
 from pinns.checks.ride import check_ride
 from pinns.checks.ride_ranges import check_ranges
-from pinns.errors import InputError, require
+from pinns.errors import InputError, one_of, require
 from pinns.models import surrogate
 from pinns.models.by_distance import ByDistance, needs_sweep
 from pinns.models.geometry import choose_geometry
@@ -49,6 +49,8 @@ from pinns.problems.tracks.train import (
 from pinns.references.ride import classical_ride
 from pinns.training.phases import Phase, PhaseSettings
 from pinns.training.stage import Stage
+
+COLUMNS = ("x", "y", "z", "lat", "lon", "roll", "distance", "t", "v")  # of a track, or of measurements
 
 
 class TrackPINN(ODEPINN):
@@ -141,6 +143,8 @@ class TrackPINN(ODEPINN):
         for name in constants or {}:
             check_name(name, [*own, *UNTRACKED, "u", "t", "distance"])
         own |= constants or {}
+        for name in columns or {}:
+            one_of("key in columns:", name, [*COLUMNS, *(observed or {})])
         super().__init__(
             {"u": 0.0, "v": "v0"},
             t_end,
@@ -266,6 +270,9 @@ class TrackPINN(ODEPINN):
             place = place + (self.start_at(self.constants(points)) - self.s0) / self.geometry.length
         return torch.stack([place, v])
 
+    def states_at(self, t: float) -> Tensor:
+        return self.sweep.states_at(t) if self.sweep else super().states_at(t)
+
     def mode_rates(self, t: Tensor, y: Tensor, c: Named) -> Tensor:
         if self.sweep:
             return self.sweep.rates(t, y, c)
@@ -339,9 +346,6 @@ class TrackPINN(ODEPINN):
         return self.sweep.residuals(points) if self.sweep else super().residuals(condition, points)
 
     # The solution.
-
-    def state(self, points: Tensor) -> Tensor:
-        return self.sweep.state(points) if self.sweep else super().state(points)
 
     def travel(self, points: Tensor) -> Tensor:
         """The place and v [2, n] at points [t, then ranging constants; n]."""

@@ -16,7 +16,6 @@ from pinns.problems.tracks.sources import CHECK, kept_track, make_source
 from pinns.problems.tracks.track import Track
 from pinns.problems.tracks.train import FRICTIONS, Term, Terrain, Train, drag, gravity
 
-COLUMNS = ("x", "y", "z", "lat", "lon", "roll", "distance", "t", "v")
 LEAST_STEEPNESS = 0.1  # for the pace, which would have no end on level track
 
 
@@ -43,8 +42,6 @@ class RideProblem:
                 number(name, c[name], above=0)
             for name in ("drag_linear", "drag_quadratic", "friction"):
                 number(name, c[name], at_least=0)
-        for name in options.columns or {}:
-            one_of("key in columns:", name, COLUMNS)
         one_of("friction_model", friction_model, FRICTIONS)
         require(
             u0 == "crest" or (not isinstance(u0, str) and 0 <= u0 <= 1), f"u0 must be from 0 to 1, or crest, not {u0!r}"
