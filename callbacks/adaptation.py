@@ -27,8 +27,7 @@ IMBALANCE, MOST_IMBALANCE = 300, 1e-2  # times the aim, since derivatives are le
 RESCALE = 100  # a variable that turns out this many times larger or smaller than foreseen was weighted wrongly
 SHORTEST, SHORTEST_FOR_ODE, ROUNDING = 1e-9, 1e-24, 1e-12  # a window: of the span of time; and of the time itself
 SHORTEST_FOR_NETWORK = 1 / 16
-EASY = 2  # moves of the optimiser
-MORE_STEPS = 4  # times as many steps in time, after a window that was easy
+EASY, FAIR = 2, 7  # moves of the optimiser on a window
 HOPELESS = 100  # times the aim
 POOR_WINDOWS = 3  # in a row, after which the fit gives up
 LOOK_BACK = 100  # windows over which the pace of the march is judged
@@ -173,8 +172,7 @@ class Adaptation(Continuation):
         self.state["halvings"] = 0
         stretch = min(max(_stretch(model), 0.7), 3 if model.stage["attempt"] == 1 else 1.5)
         length = _step(model, 1 if model.network else stretch)
-        was_easy = model.stage["attempt"] == 1 and (model.network or model.progress.phase_step <= EASY)
-        steps = min((MORE_STEPS if was_easy else 1) * window.axes[model.clock].cells, model.mesher.most_steps(window))
+        steps = min(_more_steps(model) * window.axes[model.clock].cells, model.mesher.most_steps(window))
         return self._stepped(model, window.end, length, steps, Mesh.SAME if model.network else Mesh.ADAPTED)
 
     def _gives_up(self, model: EquationPINN) -> bool:
@@ -269,6 +267,14 @@ def _stretch(model: EquationPINN) -> float:
     window, (in_time, in_space) = model.window, _errors(model)
     allowed = max(MARGIN * _aim(model), in_space / 3)
     return (allowed / (in_time + 1e-300)) ** (1 / max(window.axes[model.clock].degree - 2, 2))
+
+
+def _more_steps(model: EquationPINN) -> int:
+    """How many times as many steps in time the next window may have."""
+    moves = 0 if model.network else model.progress.phase_step
+    if model.stage["attempt"] > 1 or moves > FAIR:
+        return 1
+    return 4 if moves <= EASY else 2
 
 
 def _step(model: EquationPINN, times: float) -> float:
