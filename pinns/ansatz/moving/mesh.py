@@ -38,14 +38,12 @@ class Mesh:
         before = np.repeat(np.arange(len(counts)), counts)
         after = before.copy()
         after[1:] += before[1:] == before[:-1]
-        left, right = self.x[before], self.x[after]
-        x = (left + right) / 2
-        corner = nearest(corners, x)
-        on_corner = np.abs(corner - x) < OFF_CENTRE * (right - left)
-        x = np.where(on_corner, corner, x)
-        share = (x - left) / np.maximum(right - left, 1e-300)
-        q, velocity = ((1 - share) * each[..., before] + share * each[..., after] for each in (self.q, self.velocity))
-        return Mesh(x, q, velocity * ~on_corner)
+        rows = np.vstack([self.x, self.velocity, self.q])
+        middles, rises = (rows[:, before] + rows[:, after]) / 2, rows[:, after] - rows[:, before]
+        to_corner = nearest(corners, middles[0]) - middles[0]
+        near = np.abs(to_corner) < OFF_CENTRE * rises[0]
+        middles[:, near] += rises[:, near] * (to_corner[near] / rises[0, near])
+        return Mesh(middles[0], middles[2:], np.where(near, 0, middles[1]))
 
     def on_corners(self, corners: np.ndarray) -> np.ndarray:
         """Which knots lie on a corner, with no other corner between them and their neighbours."""
