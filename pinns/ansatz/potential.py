@@ -28,7 +28,7 @@ SAMPLES = 8  # of the data in each cell, to integrate them
 FLAT = 1e-10  # a smooth rest below this share of the scale is rounding
 SOURCE_TIME = 0.03  # of the crossing time; over it, a misfit of the source weighs as much as an error of q
 STEEP = 2  # where the wave speed's slope is this over the crossing time, the residual weighs half
-SLOPE_STEP, NUDGE = 1e-9, 1e-3  # for differences: of the length, and of the scale
+NUDGE = 1e-2  # of the scale, for a second difference of the flux
 EARLIEST = 1e-12  # of the window; at its very start, the fans have no width
 
 
@@ -186,13 +186,15 @@ class Potential(Relaxation):
 
         A contact keeps its whole weight, since only the residual inside it makes it thin.
         """
-        step = SLOPE_STEP * self.problem.length
-        q = self.state(points, c)
-        rise = self.state(torch.cat([points[:1], points[1:2] + step, points[2:]]), c) - q
-        size = (rise / self.scale).norm(dim=0)
-        nudge = NUDGE * rise / size
+        t, x = Jet.variables(points[:2], derivatives=[(1,), (1, 1)])
+        psi, added = self._potential(t, x, points, c)
+        q, slope = psi.channels[1:]
+        if added is not None:
+            q, slope = q + added.value, slope + added.first[0]
+        size = (slope / self.scale).norm(dim=0)
+        nudge = NUDGE * slope / size
         bend = (self.flux(q + nudge, c) - 2 * self.flux(q, c) + self.flux(q - nudge, c)) / NUDGE**2
-        steepening = (bend / self.scale).norm(dim=0) * size / step  # the slope of the wave speed along x
+        steepening = (bend / self.scale).norm(dim=0) * size  # the slope of the wave speed along x
         return 1 / (1 + steepening.nan_to_num(0, 0, 0) * self.scales.crossing / STEEP)
 
     def interior(self, points: Tensor, c: Named, epsilon: float, speed: float) -> dict[str, Tensor]:
