@@ -11,7 +11,7 @@ import torch
 from conftest import COASTER, SHOCK, command, fit, gauss_newton, metrics, weights
 from lightning.pytorch import Callback
 from test_examples import EXAMPLES
-from test_runs import PHASES, TWO_STAGES, write_config
+from test_runs import STEADY_PHASES, TWO_STAGES, write_config
 
 import pinns
 from pinns.callbacks import EpsilonReduction, RefreezeSpeed
@@ -54,7 +54,7 @@ def test_replayed_stages_match_the_cpu(name):
     Path("data.csv").write_text("t,x,u\n0.1,-1,1\n0.2,0,0.8\n0.3,1,0\n")
     for device in ("cpu", "cuda"):
         torch.manual_seed(0)
-        model = pinns.ShockPINN(**LAWS[name], width=6, depth=2, phases=PHASES, tolerance=1e3)
+        model = pinns.ShockPINN(**LAWS[name], width=6, depth=2, phases=STEADY_PHASES, tolerance=1e3)
         schedule = [EpsilonReduction([0.03, 0.01], patience=None, worse=1e9), RefreezeSpeed()]
         fit(model, device, accelerator=device, schedule=schedule, callbacks=[recorded := Recorded()])
     assert recorded.graphs and all(recorded.graphs) == (name != "branching")

@@ -115,7 +115,10 @@ def test_sigterm_on_two_ranks_saves_and_stops_both():
         assert pinns.load("cut").model.progress.step == metrics("cut")["steps"] > 0
 
 
+# Each Gauss-Newton step can magnify rounding a thousand times, so runs that must agree take few.
+STEADY_PHASES = [PHASES[0], gauss_newton(1), PHASES[2]]
 TWO_STAGES = {
+    "arguments": SHOCK | SMALL | {"phases": STEADY_PHASES},
     "schedule": [
         {"class_path": "pinns.callbacks.EpsilonReduction", "init_args": {"values": [0.03, 0.02], "patience": None}}
     ],
@@ -141,7 +144,7 @@ def test_two_ranks_agree_with_one(launcher):
     assert both.returncode == 0, both.stderr
     assert both.stdout.count("ok: error") == 1
     assert [path.name for path in Path("runs").iterdir()] == ["my_1"]
-    torch.testing.assert_close(weights("runs/my_1"), weights("one"), rtol=0, atol=1e-7)
+    torch.testing.assert_close(weights("runs/my_1"), weights("one"), rtol=0, atol=1e-8)
 
 
 def test_a_finished_run_trains_nothing_but_can_be_extended(capsys):
