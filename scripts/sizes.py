@@ -210,8 +210,8 @@ def export(name: str, points: int) -> Work:
 
 
 SIZED: dict[str, tuple[int, Callable[[int], Work]]] = {
-    "CLI: a canal on a noisy bed of {} rows": (4, partial(by_command, surveyed_bed)),
-    "CLI: a canal with a noisy inflow of {} rows": (10, partial(by_command, gauged_inflow)),
+    "CLI: a canal on a noisy bed of {} rows": (30, partial(by_command, surveyed_bed)),
+    "CLI: a canal with a noisy inflow of {} rows": (100, partial(by_command, gauged_inflow)),
     "CLI: a ride over {} hills, each with a launch and a brake": (4, partial(by_command, hills)),
     "CLI: a ride on a noisy survey of {} rows": (20_000, partial(by_command, surveyed_track)),
     "CLI: {} stiff ODEs": (5, partial(by_command, reactions)),
