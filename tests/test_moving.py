@@ -190,6 +190,11 @@ def test_a_river_on_a_rough_bed_settles_to_its_backwater_curve(tmp_path):
     assert np.median(np.abs(knots[:, None] - x).min(0)) < 0.1  # metres from a row of the bed to its knot
 
 
+def test_water_moves_where_the_dry_bed_comes_first():
+    solution = solve(**WATER, initial={"h": [0, 1], "u": 0}, breaks=[0.5], x_range=[0, 1], t_end=0.2)
+    assert np.abs(solution(0.2, X)[:, 0] - np.clip((2 + (X - 0.5) / 0.2) / 3, 0, 1) ** 2).mean() < 5e-4
+
+
 def test_a_valve_that_shuts_raises_joukowskys_pressure():
     valve = {"left": {"p": 5e5}, "right": {"w": "max(0, 1 - t/0.2)*sqrt(p/5e5)"}}
     pipe = {"law": {"p": "1e9*w", "w": "p/1000"}, "initial": {"p": 5e5, "w": 1}, "x_range": [0, 1000], "t_end": 0.5}

@@ -58,9 +58,10 @@ def set_bounds(balance: Balance, given: States, dry: float) -> None:
     q, x, t = given
     lower, upper = np.full((len(q), 1), -np.inf), np.full((len(q), 1), np.inf)
     vanishing = []
+    is_sound = np.isfinite(balance.flux(q, x, t)).all(0)  # on a dry bed, any discharge would seem to fail
 
     def fails(k: int, start: float, end: float) -> bool:
-        at, states = q[k].argmax(), np.linspace(start, end, 65)
+        at, states = np.where(is_sound, q[k], -np.inf).argmax(), np.linspace(start, end, 65)
         tried = np.repeat(q[:, at, None], 66, 1)
         tried[k] = np.r_[states, np.clip(0, states.min(), states.max())]
         return not np.isfinite(balance.flux(tried, x[at], t[at])).all()
